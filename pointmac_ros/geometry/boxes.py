@@ -1,0 +1,64 @@
+"""Tight oriented boxes."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from pointmac_ros.geometry.arrays import Floats
+from pointmac_ros.geometry.frames import ObjectFrame
+
+
+@dataclass(frozen=True)
+class Box:
+    center: Floats
+    """(3,)"""
+    rotation: Floats
+    """(3, 3), right-handed, axes as columns. The third is up when that is known."""
+    size: Floats
+    """(3,): full lengths along those axes, the first no shorter than the second."""
+
+    def corners(self) -> Floats:
+        """(8, 3). Corners that share an edge have indices that differ in one bit."""
+        signs = np.array(list(product([-0.5, 0.5], repeat=3)))
+        return self.center + (signs * self.size) @ self.rotation.T
+
+
+def fit_box(points: Floats, frame: ObjectFrame, upright: bool) -> Box:
+    """A small box round all points (N > 0). An `upright` one keeps the frame's z axis."""
+    local = np.ascontiguousarray(frame.to_local(points).T)
+    if upright:
+        axes = _turn_tight(local, np.eye(3))
+    else:
+        starts = (np.linalg.eigh(local @ local.T)[1], np.eye(3))
+        axes = min((_tumble(local, s) for s in starts), key=lambda a: _bulk(local, a))
+    along = axes.T @ local
+    low, high = along.min(1), along.max(1)
+    centre = frame.to_world(axes @ (low + high) / 2)
+    return Box(centre, frame.rotation @ axes, (high - low) * frame.size)
+
+
+def _tumble(columns: Floats, axes: Floats) -> Floats:
+    """Tighten about each axis in turn, twice over."""
+    for _ in range(6):
+        axes = _turn_tight(columns, np.roll(axes, 1, axis=1))
+    return axes
+
+
+def _turn_tight(columns: Floats, axes: Floats) -> Floats:
+    """Turn axes about their third to the smallest footprint of points (3, N), coarse to fine."""
+    flat, yaw = axes[:, :2].T @ columns, 0.0
+    for spread in (45, 3.5):
+        yaws = yaw + np.radians(np.linspace(-spread, spread, 15, endpoint=False) + spread / 15)
+        both = np.r_[yaws, yaws + np.pi / 2]
+        sides = np.ptp(np.c_[np.cos(both), np.sin(both)] @ flat, axis=1).reshape(2, -1)
+        best = (sides + 0.01).prod(0).argmin()
+        yaw = yaws[best]
+    yaw += np.pi / 2 * (sides[1, best] > sides[0, best])
+    first = axes[:, :2] @ [np.cos(yaw), np.sin(yaw)]
+    return np.stack([first, np.cross(axes[:, 2], first), axes[:, 2]], axis=1)
+
+
+def _bulk(columns: Floats, axes: Floats) -> float:
+    """Volume, padded so that flat clouds still compare."""
+    return float((np.ptp(axes.T @ columns, axis=1) + 0.01).prod())

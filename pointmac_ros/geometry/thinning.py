@@ -1,0 +1,44 @@
+"""Even thinning of large clouds, in time linear in their size."""
+
+import numpy as np
+
+from pointmac_ros.geometry.arrays import Floats, Ints, kernel
+
+# Keeps cell walls off the axes, where a flat face would straddle them and rounding would decide.
+_GRID_SHIFT = 0.381966
+
+
+def thin_evenly(points: Floats, limit: int) -> Ints:
+    """Rising indices of at most `limit` of points (N, 3): one from each cell of a grid.
+
+    The points should be about one unit across, which only sets where the search for a cell
+    size starts.
+    """
+    if len(points) <= limit:
+        return np.arange(len(points))
+    points = np.ascontiguousarray(points, np.float64)
+    cell = 1 / np.sqrt(limit)
+    while len(kept := _first_in_each_cell(points, cell)) > limit:
+        # A surface fills cells in proportion to 1 / cell².
+        cell *= 1.1 * np.sqrt(len(kept) / limit)
+    return kept
+
+
+@kernel
+def _first_in_each_cell(points: Floats, cell: float) -> Ints:
+    slots = 1
+    while slots < 2 * len(points):
+        slots *= 2
+    table = np.full(slots, -1, np.int64)  # open addressing; twice as quick as a set
+    kept, count = np.empty(len(points), np.int64), 0
+    for i in range(len(points)):
+        key = 0
+        for axis in range(3):
+            key = key << 21 | int(np.floor(points[i, axis] / cell + _GRID_SHIFT)) & 0x1FFFFF
+        slot = (key * 0x2545F4914F6CDD1D >> 32) & (slots - 1)
+        while table[slot] != key and table[slot] != -1:
+            slot = (slot + 1) & (slots - 1)
+        if table[slot] == -1:
+            table[slot], kept[count] = key, i
+            count += 1
+    return kept[:count]
