@@ -1,0 +1,1 @@
+"""PointMAC: encoder, decoder, Bi-Aux units, the adaptation loop and checkpoints."""

@@ -1,0 +1,40 @@
+"""The sizes of the network and how it adapts. Stored in every checkpoint."""
+
+from dataclasses import asdict, dataclass
+
+from pointmac_ros.errors import InputError
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    points: int = 512
+    """Points that the network sees of each object."""
+    tokens: int = 64
+    """Neighbourhoods that the encoder summarises them in."""
+    neighbours: int = 16
+    width: int = 128
+    heads: int = 4
+    encoder_blocks: int = 4
+    decoder_blocks: int = 4
+    anchors: int = 64
+    """Places on the whole surface that the decoder reasons about."""
+    patches_per_anchor: int = 2
+    aux_tokens: int = 16
+    """N, the Token Synergy Integrator's token count."""
+    aux_width: int = 64
+    """d, its token width."""
+    steps: int = 3
+    """K, the adaptation steps taken unless the caller says otherwise."""
+    step_size: float = 0.05
+    """η, for plain gradient descent on the auxiliary loss."""
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            kinds = (int, float) if name == "step_size" else (int,)
+            least = 0 if name in ("steps", "step_size") else 1
+            if type(value) not in kinds or not least <= value <= 4096:
+                raise InputError(f"{name} must be a number from {least} to 4096, not {value!r}")
+        if self.width % self.heads or self.aux_width % self.heads:
+            raise InputError(f"heads ({self.heads}) must divide width and aux_width")
+        if max(self.tokens, self.neighbours, self.aux_tokens) > self.points:
+            raise InputError(f"tokens and neighbours cannot outnumber points ({self.points})")

@@ -1,0 +1,70 @@
+"""The decoder D, coarse to fine: anchors over the whole object, then curved patches around them.
+
+A patch is a quadratic map of the unit square. Unlike free points, patches cannot scatter into a
+haze, and they can be sampled as densely as the caller likes.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from pointmac_ros.model.batch import Surface
+from pointmac_ros.model.config import ModelConfig
+from pointmac_ros.model.layers import Block, PositionEmbedding, mlp, proximity_bias, quiet_linear
+
+_TERMS = 6  # 1, u, v, uv, u², v²
+_CHANNELS = 7  # position, normal, log uncertainty
+_REACH = 0.1  # of a correction or a patch, in object sizes
+_TYPICAL_ERROR = 0.02
+
+
+class Patches(NamedTuple):
+    coefficients: torch.Tensor
+    """(B, patches, terms, channels)"""
+    anchors: torch.Tensor
+    """(B, stages, anchors, 3): where the anchors stood before and after each block."""
+
+    def sample(self, count: int, shift: torch.Tensor | float = 0.5) -> Surface:
+        """At least `count` points, on a lattice that `shift` (2,) slides over each patch."""
+        each = math.ceil(count / self.coefficients.shape[1])
+        index = torch.arange(each, device=self.coefficients.device)[:, None]
+        lattice = torch.cat([index / each, index * 0.6180339887], dim=1)
+        u, v = (2 * ((lattice + shift / each) % 1) - 1).unbind(1)
+        terms = torch.stack([torch.ones_like(u), u, v, u * v, u * u - 1 / 3, v * v - 1 / 3], dim=1)
+        points, normals, log_error = (terms @ self.coefficients).flatten(1, 2).split(3, dim=-1)
+        uncertainty = _TYPICAL_ERROR * log_error[..., 0].clamp(-6, 6).exp()
+        return Surface(points, functional.normalize(normals, dim=-1), uncertainty)
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config, width, depth = config, config.width, config.decoder_blocks
+        self.code = nn.Sequential(nn.Linear(2 * width, 2 * width), nn.SiLU())
+        self.place = quiet_linear(2 * width, 3 * config.anchors)
+        self.brief = nn.Linear(2 * width, width)
+        self.start = nn.Parameter(0.4 * functional.normalize(torch.randn(config.anchors, 3), dim=1))
+        self.queries = nn.Parameter(0.2 * torch.randn(config.anchors, width))
+        self.positions = nn.ModuleList(PositionEmbedding(width) for _ in range(depth + 1))
+        self.blocks = nn.ModuleList(Block(width, config.heads) for _ in range(depth))
+        self.moves = nn.ModuleList(quiet_linear(width, 3) for _ in range(depth))
+        self.norm = nn.LayerNorm(width)
+        self.unfold = mlp(width, 2 * width, config.patches_per_anchor * _TERMS * _CHANNELS)
+
+    def forward(self, centres: torch.Tensor, tokens: torch.Tensor) -> Patches:
+        code = self.code(torch.cat([tokens.max(1).values, tokens.mean(1)], dim=-1))
+        anchors = [self.start + self.place(code).unflatten(1, (-1, 3))]
+        queries = self.queries + self.brief(code)[:, None]
+        for position, block, move in zip(self.positions, self.blocks, self.moves, strict=False):
+            here = anchors[-1]
+            bias = proximity_bias(here, torch.cat([here, centres], dim=1), self.config.heads)
+            queries = block(queries + position(here.detach()), bias, tokens)
+            anchors.append(here + _REACH * move(queries).float())
+        raw = self.unfold(self.norm(queries + self.positions[-1](anchors[-1].detach())))
+        shape, rest = raw.float().unflatten(-1, (-1, _TERMS, _CHANNELS)).split([3, 4], dim=-1)
+        origin = functional.pad(anchors[-1][:, :, None, None], (0, 0, 0, _TERMS - 1))
+        coefficients = torch.cat([origin + _REACH * shape, rest], dim=-1).flatten(1, 2)
+        return Patches(coefficients, torch.stack(anchors, dim=1))
