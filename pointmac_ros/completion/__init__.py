@@ -1,0 +1,1 @@
+"""From a `Cluster` to its `Completion`: admit, normalise, adapt, decode, restore."""

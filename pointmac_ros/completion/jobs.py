@@ -1,0 +1,80 @@
+"""Clusters that were admitted, and a batch of them on its way through the network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from pointmac_ros.completion.admission import Sighting, clean, sample_evenly
+from pointmac_ros.completion.cluster import AdaptationState
+from pointmac_ros.completion.limits import MOST_POINTS, Limits
+from pointmac_ros.completion.normalisation import normalise
+from pointmac_ros.completion.restoration import as_measured, restore
+from pointmac_ros.completion.result import Completion, Status
+from pointmac_ros.geometry.arrays import lengths
+from pointmac_ros.model.adaptation import Adaptation
+from pointmac_ros.model.auxiliary import Corruption
+from pointmac_ros.model.network import PointMAC
+
+_SMALLEST = 1e-3  # metres; anything less is one point, measured many times
+
+
+@dataclass(frozen=True)
+class Job:
+    finite: Sighting
+    cleaned: Sighting
+    sample: Sighting
+    state: AdaptationState | None
+
+
+def admit(finite: Sighting, state: AdaptationState | None, limits: Limits, count: int) -> Job | Status:
+    """A job with `count` points for the network, or the reason why there is none."""
+    if len(finite.points) > MOST_POINTS:
+        return Status.TOO_LARGE
+    cleaned = clean(finite, limits.measured_points)
+    sample = sample_evenly(cleaned, count)
+    # Farthest-point order spans the cluster with its first two points, and repeats none early.
+    leading = sample.points[: limits.min_points]
+    length = lengths(leading[1] - leading[0])
+    if length < _SMALLEST or (leading[1:] == leading[0]).all(1).any():
+        return Status.TOO_FEW_POINTS
+    return Status.TOO_LARGE if length > limits.max_size else Job(finite, cleaned, sample, state)
+
+
+class JobBatch:
+    """Making one encodes its jobs. Then take any number of steps, and finish."""
+
+    def __init__(self, jobs: Sequence[Job], network: PointMAC, corruption: Corruption) -> None:
+        self._jobs, self._steps = jobs, 0
+        self._device = corruption.noise.device
+        scans, self._frames = normalise([job.sample for job in jobs])
+        fresh = np.zeros(network.tail.offset_count, np.float32)
+        offsets = np.stack([fresh if job.state is None else job.state.offsets for job in jobs])
+        self._adaptation = Adaptation(
+            network, scans.to(self._device), torch.from_numpy(offsets).to(self._device), corruption
+        )
+        self._wait_for_device()
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def step(self) -> None:
+        self._adaptation.step()
+        self._steps += 1
+        self._wait_for_device()
+
+    def finish(self, surface_points: int, network_id: str) -> list[Completion]:
+        points, normals, uncertainty = self._adaptation.decode().sample(surface_points)
+        surfaces = torch.cat([points, normals, uncertainty[..., None]], -1).cpu().double().numpy()
+        offsets = self._adaptation.offsets.cpu().numpy()
+        return [
+            restore(job.cleaned, frame, surface, self._steps, AdaptationState(row.copy(), network_id))
+            or as_measured(job.finite, Status.POOR_FIT, self._steps, None)
+            for job, frame, surface, row in zip(self._jobs, self._frames, surfaces, offsets, strict=True)
+        ]
+
+    def _wait_for_device(self) -> None:
+        """CUDA returns before it is done, and the budget must see what a stage really took."""
+        if self._device.type == "cuda":
+            torch.cuda.synchronize(self._device)
