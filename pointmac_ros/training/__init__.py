@@ -1,0 +1,1 @@
+"""Offline work: simulated views, data sets and the trainer."""

@@ -1,0 +1,80 @@
+"""Prepared views as training batches, each time with other hints, another size and a mirror."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from pointmac_ros.completion.admission import Sighting
+from pointmac_ros.completion.normalisation import normalise
+from pointmac_ros.geometry.arrays import Floats, Ints, unit
+from pointmac_ros.model.batch import Scans
+from pointmac_ros.training.preparation import SHARD
+from pointmac_ros.training.simulation import VIEWS_PER_SPECIMEN
+
+_NO_SENSOR, _NO_UP, _NO_PLANE = 0.12, 0.2, 0.3  # a plane tells up, so it goes whenever up does
+_UP = np.array([0.0, 0, 1])
+
+
+class Example(NamedTuple):
+    """A view and the whole surface, in metres."""
+
+    sample: Sighting
+    points: Floats
+    normals: Floats
+
+
+class Batch(NamedTuple):
+    """Scans, and their true surfaces (B, M, 3) in the same frames, in farthest-point order."""
+
+    scans: Scans
+    points: torch.Tensor
+    normals: torch.Tensor
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(self.scans.to(device), self.points.to(device), self.normals.to(device))
+
+
+class Views:
+    def __init__(self, paths: Iterable[Path]) -> None:
+        shards = [{k: v.numpy() for k, v in SHARD.read(path)[0].items()} for path in paths]
+        self._specimens = [(shard, row) for shard in shards for row in range(len(shard["scale"]))]
+
+    def __len__(self) -> int:
+        return len(self._specimens) * VIEWS_PER_SPECIMEN
+
+    def batch(self, indices: Ints, rng: Generator) -> Batch:
+        examples = [self.example(index, rng) for index in indices]
+        scans, frames = normalise([example.sample for example in examples])
+        surfaces = [
+            (frame.to_local(example.points), example.normals @ frame.rotation)
+            for example, frame in zip(examples, frames, strict=True)
+        ]
+        return Batch(scans, *torch.from_numpy(np.array(surfaces, np.float32)).unbind(1))
+
+    def example(self, index: int, rng: Generator) -> Example:
+        shard, row = self._specimens[index // VIEWS_PER_SPECIMEN]
+        view, scale = (row, index % VIEWS_PER_SPECIMEN), float(shard["scale"][row])
+        # An affine map keeps what hides what. It leaves round things round.
+        size, height = np.exp(rng.normal(0, 0.07 if scale < 3 else 0.02, 2))
+        stretch = scale * size * np.array([1, rng.choice([-1, 1]), height])
+        origins = shard["poses"][view][shard["pose_of"][view]] * stretch
+        up = plane = None
+        if rng.random() > _NO_UP:
+            up = unit(_UP + rng.normal(0, 0.015, 3))
+            plane = _support_plane(up, scale, rng) if rng.random() > _NO_PLANE else None
+        sensor = origins if rng.random() > _NO_SENSOR else None
+        sample = Sighting(shard["points"][view] * stretch, sensor, up, plane)
+        surface = shard["surface"][row].astype(np.float64)
+        return Example(sample, surface[:, :3] * stretch, unit(surface[:, 3:] / stretch))
+
+
+def _support_plane(up: Floats, scale: float, rng: Generator) -> Floats:
+    """The plane z = 0 as a robot would fit it. Some objects stand on others, well above it."""
+    error = rng.normal(0, 0.005 if rng.random() < 0.7 else 0.025)
+    stacked = rng.uniform(0, 1.2) if rng.random() < 0.05 else 0.0
+    normal = up if rng.random() < 0.5 else unit(_UP + rng.normal(0, 0.015, 3))
+    return np.append(normal, scale * (error + stacked))

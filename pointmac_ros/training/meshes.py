@@ -1,0 +1,67 @@
+"""A folder of meshes as shapes, each with the family that keeps near-duplicates together."""
+
+import logging
+import re
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from pointmac_ros.errors import InputError
+from pointmac_ros.geometry.arrays import lengths
+from pointmac_ros.optional import import_open3d
+from pointmac_ros.training.shapes import Shape
+
+SUFFIXES = (".ply", ".stl", ".obj", ".off", ".glb")
+_LARGEST = 40.0  # metres
+_HELD_OUT_SHARE = 0.08
+
+log = logging.getLogger(__name__)
+
+
+def read_meshes(folder: Path) -> list[Shape]:
+    """Every usable mesh under `folder`, in metres with z up. The others are named and skipped."""
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder of meshes")
+    shapes = []
+    for path in sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES):
+        try:
+            shapes.append(_read_mesh(path))
+        except InputError as error:
+            log.warning("skipping %s: %s", path, error)
+    if not shapes:
+        raise InputError(f"{folder} holds no usable mesh ({', '.join(SUFFIXES)})")
+    return shapes
+
+
+def family_of(name: str) -> str:
+    """A name less its numbers and variant letters: `a_cups`, `Cup2` and `cupB_01` are all `cup`."""
+    words = re.findall(r"[A-Z]?[a-z]{2,}|[A-Z]{2,}(?![a-z])", name)
+    return " ".join(word.lower().removesuffix("s") for word in words) or name.lower()
+
+
+def held_out(shapes: list[Shape]) -> set[str]:
+    """The families kept for validation: some, but never all, and the same on every machine."""
+    families = sorted({shape.family for shape in shapes}, key=lambda f: (zlib.crc32(f.encode()), f))
+    return set(families[: min(len(families) - 1, int(np.ceil(_HELD_OUT_SHARE * len(families))))])
+
+
+def _read_mesh(path: Path) -> Shape:
+    open3d = import_open3d("reading meshes")
+    with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
+        try:
+            mesh = open3d.io.read_triangle_mesh(str(path))
+        except (RuntimeError, IndexError, MemoryError) as error:
+            raise InputError("it cannot be read") from error
+    shape = Shape(np.array(mesh.vertices), np.array(mesh.triangles), family_of(path.stem))
+    if not len(shape.triangles):
+        raise InputError("it has no triangles that can be read")
+    if shape.triangles.min() < 0 or shape.triangles.max() >= len(shape.vertices):
+        raise InputError("its triangles name vertices that it lacks")
+    if not np.isfinite(shape.vertices).all():
+        raise InputError("it has NaN or Inf vertices")
+    if shape.diagonal > _LARGEST:
+        raise InputError(f"it is {shape.diagonal:.0f} across; meshes must be in metres")
+    if lengths(shape.area_vectors()).sum() < 1e-6:
+        raise InputError("it has no area")
+    return shape.resting()

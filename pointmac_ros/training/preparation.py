@@ -1,0 +1,89 @@
+"""Filling a folder with shards of simulated views. Work that was finished is never redone."""
+
+import math
+import multiprocessing
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from pointmac_ros.tensor_files import TensorFormat
+from pointmac_ros.training.meshes import held_out, read_meshes
+from pointmac_ros.training.recipe import Recipe
+from pointmac_ros.training.shapes import Shape
+from pointmac_ros.training.simulation import VIEWS_PER_SPECIMEN, simulate_shard
+
+SHARD = TensorFormat("shard of views", version=1)
+_SHARD_SPECIMENS = 256
+
+
+@dataclass(frozen=True)
+class _Job:
+    path: Path
+    meshes: Sequence[Shape]
+    procedural_share: float
+    specimens: int
+    seed: tuple[int, ...]
+
+    def run(self) -> int:
+        rng = np.random.default_rng(self.seed)
+        shard = simulate_shard(self.meshes, self.procedural_share, self.specimens, rng)
+        tensors = {name: torch.from_numpy(array) for name, array in shard.items()}
+        SHARD.write(self.path, tensors, families=sorted({mesh.family for mesh in self.meshes}))
+        return self.specimens * VIEWS_PER_SPECIMEN
+
+
+def prepare_views(folder: Path, recipe: Recipe, workers: int) -> tuple[list[Path], list[Path]]:
+    """The run's training and validation shards. With none missing, Open3D is not needed.
+
+    Validation views show mesh families that training never sees or, with fewer than two
+    families, new procedural shapes.
+    """
+    training = _shards(folder, "training", recipe.views)
+    validation = _shards(folder, "validation", recipe.validation_views)
+    complete = all(path.exists() for path in [*training, *validation])
+    shapes = read_meshes(Path(recipe.meshes)) if recipe.meshes and not complete else []
+    recipe.save(folder)  # only now, so that a mistyped folder of meshes is not held against a retry
+    unseen = held_out(shapes)
+    splits = [
+        (validation, [s for s in shapes if s.family in unseen], 0.0),
+        (training, [s for s in shapes if s.family not in unseen], recipe.procedural_share),
+    ]
+    jobs = [
+        _Job(path, sources, share, specimens, (recipe.seed, split, index))
+        for split, (shards, sources, share) in enumerate(splits)
+        for index, (path, specimens) in enumerate(shards.items())
+        if not path.exists()
+    ]
+    if jobs:
+        _run(jobs, min(workers, len(jobs)))
+    return list(training), list(validation)
+
+
+def _shards(folder: Path, split: str, views: int) -> dict[Path, int]:
+    """The shards that hold at least `views` views, and the number of specimens in each."""
+    total = math.ceil(views / VIEWS_PER_SPECIMEN)
+    return {
+        folder / "views" / f"{split}-{index:04}.safetensors": min(_SHARD_SPECIMENS, total - start)
+        for index, start in enumerate(range(0, total, _SHARD_SPECIMENS))
+    }
+
+
+def _run(jobs: list[_Job], workers: int) -> None:
+    total = sum(job.specimens for job in jobs) * VIEWS_PER_SPECIMEN
+    with tqdm(total=total, desc="simulating", unit="view") as progress:
+        if workers == 1:
+            for job in jobs:
+                progress.update(job.run())
+            return
+        spawn = multiprocessing.get_context("spawn")  # torch's and Open3D's threads do not fork
+        pool = ProcessPoolExecutor(workers, spawn, torch.set_num_threads, (1,))
+        try:
+            for views in pool.map(_Job.run, jobs):
+                progress.update(views)
+        finally:
+            pool.shutdown(cancel_futures=True)
