@@ -37,7 +37,9 @@ class Completer:
     def __init__(self, network: PointMAC, device: torch.device, limits: Limits) -> None:
         self.device, self.limits = device, limits
         self.default_steps = network.config.steps
-        self._network_id = hashlib.sha256(safetensors.torch.save(network.tail.state_dict())).hexdigest()
+        self._network_id = hashlib.sha256(
+            safetensors.torch.save(network.tail.state_dict())
+        ).hexdigest()
         self._network = network.to(device)
         self._corruption = Corruption.draw(network.config, 0, device)
         self._costs, self._warm = Costs(), False
@@ -56,16 +58,24 @@ class Completer:
         """
         chosen = choose_device(str(device))
         with torch.inference_mode(False):  # adaptation needs gradients, whatever the caller's mode
-            network = load_checkpoint(SHIPPED if checkpoint is None else Path(checkpoint).expanduser())
+            network = load_checkpoint(
+                SHIPPED if checkpoint is None else Path(checkpoint).expanduser()
+            )
             completer = cls(network, chosen, limits or Limits())
         log.info("device %s: completing on %s", device, chosen)
         return completer
 
     def warm_up(self) -> None:
-        """Compile the kernels and learn what each stage costs, so that the first frame is on time."""
+        """Compile the kernels and learn what each stage costs, so that no frame is late."""
         rng = np.random.default_rng(0)
-        ball = 0.04 * self.limits.max_size * unit(rng.normal(size=(4 * self.limits.measured_points, 3)))
-        cluster = Cluster(ball[ball[:, 0] > 0], sensor_origin=[self.limits.max_size, 0, 0], up=[0, 0, 1])
+        ball = (
+            0.04
+            * self.limits.max_size
+            * unit(rng.normal(size=(4 * self.limits.measured_points, 3)))
+        )
+        cluster = Cluster(
+            ball[ball[:, 0] > 0], sensor_origin=[self.limits.max_size, 0, 0], up=[0, 0, 1]
+        )
         for _ in range(2):
             self._costs = Costs()  # the first pass's times are those of compiling
             self.complete([cluster, cluster], steps=2)
@@ -83,7 +93,9 @@ class Completer:
                 taken, and a cluster's result depends on nothing but that cluster. The first call
                 with a budget runs `warm_up` beforehand, unless you have.
         """
-        clusters, steps = _checked(clusters, self.default_steps if steps is None else steps, budget_ms)
+        clusters, steps = _checked(
+            clusters, self.default_steps if steps is None else steps, budget_ms
+        )
         if budget_ms is not None and not self._warm:
             self.warm_up()
         deadline = Deadline(budget_ms)
@@ -97,10 +109,12 @@ class Completer:
     def _admit(
         self, clusters: list[Cluster], deadline: Deadline
     ) -> tuple[dict[int, Job], dict[int, Completion]]:
-        """By index: jobs for as many clusters as there is time to complete, and answers for the rest."""
+        """By index: jobs for the clusters that there is time for, and answers for the rest."""
         costs, count = self._costs, self._network.config.points
         sightings = [Sighting.of(cluster) for cluster in clusters]
-        urgency = [(-(c.priority or 0), _range(s)) for c, s in zip(clusters, sightings, strict=True)]
+        urgency = [
+            (-(c.priority or 0), _range(s)) for c, s in zip(clusters, sightings, strict=True)
+        ]
         jobs: dict[int, Job] = {}
         refused: dict[int, Completion] = {}
         for index in sorted(range(len(clusters)), key=urgency.__getitem__):
@@ -108,7 +122,9 @@ class Completer:
             outcome: Job | Status = Status.OUT_OF_TIME
             if len(finite.points) < self.limits.min_points:
                 outcome = Status.TOO_FEW_POINTS
-            elif deadline.allows(costs["admit"] + (len(jobs) + 1) * (costs["encode"] + costs["finish"])):
+            elif deadline.allows(
+                costs["admit"] + (len(jobs) + 1) * (costs["encode"] + costs["finish"])
+            ):
                 with costs.measuring("admit", 1):
                     outcome = admit(finite, state, self.limits, count)
             if isinstance(outcome, Job):
@@ -163,10 +179,12 @@ def _range(sighting: Sighting) -> float:
     return float(np.median(lengths(sighting.points[::stride] - sighting.origins[::stride])))
 
 
-def _checked(clusters: Iterable[Cluster], steps: int, budget_ms: float | None) -> tuple[list[Cluster], int]:
+def _checked(
+    clusters: Iterable[Cluster], steps: int, budget_ms: float | None
+) -> tuple[list[Cluster], int]:
     clusters = list(clusters) if isinstance(clusters, Iterable) else None
     if clusters is None or not all(isinstance(cluster, Cluster) for cluster in clusters):
-        raise InputError("complete takes a list of Cluster, as in complete([Cluster(points)])")
+        raise InputError("clusters must be a list of Cluster, as in complete([Cluster(points)])")
     if not isinstance(steps, Integral) or not 0 <= steps <= MOST_STEPS:
         raise InputError(f"steps must be a whole number from 0 to {MOST_STEPS}, not {steps!r}")
     if budget_ms is not None and not (isinstance(budget_ms, Real) and budget_ms >= 0):

@@ -28,7 +28,9 @@ class Job:
     state: AdaptationState | None
 
 
-def admit(finite: Sighting, state: AdaptationState | None, limits: Limits, count: int) -> Job | Status:
+def admit(
+    finite: Sighting, state: AdaptationState | None, limits: Limits, count: int
+) -> Job | Status:
     """A job with `count` points for the network, or the reason why there is none."""
     if len(finite.points) > MOST_POINTS:
         return Status.TOO_LARGE
@@ -69,9 +71,13 @@ class JobBatch:
         surfaces = torch.cat([points, normals, uncertainty[..., None]], -1).cpu().double().numpy()
         offsets = self._adaptation.offsets.cpu().numpy()
         return [
-            restore(job.cleaned, frame, surface, self._steps, AdaptationState(row.copy(), network_id))
+            restore(
+                job.cleaned, frame, surface, self._steps, AdaptationState(row.copy(), network_id)
+            )
             or as_measured(job.finite, Status.POOR_FIT, self._steps, None)
-            for job, frame, surface, row in zip(self._jobs, self._frames, surfaces, offsets, strict=True)
+            for job, frame, surface, row in zip(
+                self._jobs, self._frames, surfaces, offsets, strict=True
+            )
         ]
 
     def _wait_for_device(self) -> None:

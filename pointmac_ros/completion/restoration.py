@@ -59,10 +59,14 @@ def as_measured(
     box, normals = Box(np.zeros(3), np.eye(3), np.zeros(3)), np.zeros_like(points)
     if len(points):
         box = fit_box(points, sighting.frame(), upright=sighting.up is not None)
-        normals = unit(points - box.center if sighting.origins is None else sighting.origins - points)
+        normals = unit(
+            points - box.center if sighting.origins is None else sighting.origins - points
+        )
         normals[~normals.any(1)] = box.rotation[:, 2]
     count = len(points)
-    return Completion(points, np.ones(count, bool), normals, np.zeros(count), box, status, steps, state)
+    return Completion(
+        points, np.ones(count, bool), normals, np.zeros(count), box, status, steps, state
+    )
 
 
 def _nearest(queries: Floats, points: Floats) -> Ints:
@@ -76,7 +80,7 @@ def _above(predicted: Floats, plane: Floats, measured: Floats) -> Floats:
 
 
 def _facing_sensor(normals: Floats, measured: Sighting) -> Floats:
-    """On a thin wall the nearest prediction may be the other side's, but the sensor saw this one."""
+    """On a thin wall the nearest prediction may be the far side's; the sensor saw this one."""
     if measured.origins is None:
         return normals
     towards = (normals * (measured.origins - measured.points)).sum(1, keepdims=True)

@@ -8,8 +8,8 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
-Floats = npt.NDArray[np.floating[Any]]
-Ints = npt.NDArray[np.integer[Any]]
+Floats = npt.NDArray["np.floating[Any]"]
+Ints = npt.NDArray["np.integer[Any]"]
 Mask = npt.NDArray[np.bool_]
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -25,7 +25,7 @@ class ObjectFrame:
         centre = points.mean(0)
         offsets = points - centre
         size = 2 * float(np.sqrt(np.mean(offsets**2) * 3))
-        view = np.zeros(3) if sensor is None else centre - sensor
+        view: Floats = np.zeros(3) if sensor is None else centre - sensor
         view = unit(view) if lengths(view) > 1e-6 * size else np.zeros(3)
         if up is None:
             up = _widest_direction(offsets, across=view)

@@ -6,6 +6,7 @@ from pointmac_ros.geometry.arrays import Floats, Ints, kernel
 
 # Keeps cell walls off the axes, where a flat face would straddle them and rounding would decide.
 _GRID_SHIFT = 0.381966
+_MOST_REFINEMENTS = 4
 
 
 def thin_evenly(points: Floats, limit: int) -> Ints:
@@ -17,11 +18,13 @@ def thin_evenly(points: Floats, limit: int) -> Ints:
     if len(points) <= limit:
         return np.arange(len(points))
     points = np.ascontiguousarray(points, np.float64)
-    cell = 1 / np.sqrt(limit)
-    while len(kept := _first_in_each_cell(points, cell)) > limit:
-        # A surface fills cells in proportion to 1 / cell².
-        cell *= 1.1 * np.sqrt(len(kept) / limit)
-    return kept
+    cell, tries = 1.4 / np.sqrt(limit), 0
+    while True:
+        kept, tries = _first_in_each_cell(points, cell), tries + 1
+        # Repeated points may never fill half the limit.
+        if len(kept) <= limit and (len(kept) > limit / 2 or tries > _MOST_REFINEMENTS):
+            return kept
+        cell *= 1.1 * np.sqrt(len(kept) / limit)  # a surface fills cells as 1 / cell²
 
 
 @kernel

@@ -60,7 +60,9 @@ class MaskedReconstruction(nn.Module):
         self.block = Block(width, config.heads)
         self.folds = nn.ModuleList([_Fold(2, width), _Fold(3, width)])
 
-    def forward(self, shared: torch.Tensor, points: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    def forward(
+        self, shared: torch.Tensor, points: torch.Tensor, mask: torch.Tensor
+    ) -> torch.Tensor:
         centroids = self.position(3 * points[:, : shared.shape[1]])
         code = self.block(torch.cat([shared, centroids], dim=1).float(), mask).max(1).values
         ticks = torch.linspace(-1, 1, _FOLD_SIDE, device=points.device)
@@ -90,7 +92,9 @@ class ArtifactDenoising(nn.Module):
         self.local = nn.Linear(config.width, config.aux_width)
         self.refine = mlp(2 * config.aux_width, config.aux_width, 3 * _UPSAMPLING)
 
-    def forward(self, shared: torch.Tensor, centres: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+    def forward(
+        self, shared: torch.Tensor, centres: torch.Tensor, tokens: torch.Tensor
+    ) -> torch.Tensor:
         local = self.local(tokens)
         context = (local @ shared.mT * local.shape[-1] ** -0.5).softmax(-1) @ shared
         offsets = self.refine(torch.cat([local, context], dim=-1)).float().unflatten(-1, (-1, 3))

@@ -3,6 +3,8 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import torch
+
 from pointmac_ros.errors import InputError, one_line
 from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.network import PointMAC
@@ -20,14 +22,22 @@ def load_checkpoint(path: Path) -> PointMAC:
     """The network on the CPU, frozen. Anything short of an exact fit is an `InputError`."""
     weights, details = CHECKPOINT.read(path)
     try:
-        network = PointMAC(ModelConfig(**details["config"]))
+        config = ModelConfig(**details["config"])
     except (KeyError, TypeError, InputError) as error:
         raise InputError(f"checkpoint {path} has no valid config: {one_line(error)}") from error
+    with torch.device("meta"):  # shapes only: a wrong config must not get to claim memory
+        network = PointMAC(config)
     expected = network.state_dict()
     for name in sorted(expected.keys() | weights.keys()):
-        if name not in expected or name not in weights or weights[name].shape != expected[name].shape:
+        if (
+            name not in expected
+            or name not in weights
+            or weights[name].shape != expected[name].shape
+        ):
             raise InputError(f"checkpoint {path} does not match its config, at tensor {name!r}")
         if not weights[name].isfinite().all():
             raise InputError(f"checkpoint {path} has NaN or Inf in tensor {name!r}")
-    network.load_state_dict(weights)
+    # Copied, because the file is memory-mapped and someone may overwrite it while we run.
+    copies = {name: tensor.to(torch.float32, copy=True) for name, tensor in weights.items()}
+    network.load_state_dict(copies, assign=True)
     return network.eval().requires_grad_(False)

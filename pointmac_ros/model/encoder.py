@@ -41,7 +41,9 @@ class Trunk(nn.Module):
         self.neighbourhood = nn.Linear(64 + 4, width)
         self.position = PositionEmbedding(width)
         self.context = mlp(FACTS + 7, width, width)
-        self.blocks = nn.ModuleList(Block(width, config.heads) for _ in range(config.encoder_blocks))
+        self.blocks = nn.ModuleList(
+            Block(width, config.heads) for _ in range(config.encoder_blocks)
+        )
         self.hidden = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU())
 
     def forward(self, scans: Scans) -> Features:
@@ -49,11 +51,15 @@ class Trunk(nn.Module):
         centres = scans.points[:, :count]
         members = gather(scans.points, k_nearest(centres, scans.points, self.config.neighbours))
         shapes = self.point((members - centres[:, :, None]) / _NEIGHBOURHOOD).max(2).values
-        heights = (centres * scans.plane[:, None, :3]).sum(-1, keepdim=True) + scans.plane[:, None, 3:]
+        heights = (centres * scans.plane[:, None, :3]).sum(-1, keepdim=True) + scans.plane[
+            :, None, 3:
+        ]
         tokens = (
             self.neighbourhood(torch.cat([shapes, scans.rays[:, :count], 2 * heights], dim=-1))
             + self.position(centres)
-            + self.context(torch.cat([scans.facts, 2 * scans.plane, scans.rays.mean(1)], -1))[:, None]
+            + self.context(torch.cat([scans.facts, 2 * scans.plane, scans.rays.mean(1)], -1))[
+                :, None
+            ]
         ).float()
         bias = proximity_bias(centres, centres, self.config.heads)
         for block in self.blocks:

@@ -34,7 +34,10 @@ class PositionEmbedding(nn.Module):
 
 def proximity_bias(queries: torch.Tensor, keys: torch.Tensor, heads: int) -> torch.Tensor:
     """Attention logits (B, heads, Q, K) that make each head more short-sighted than the last."""
-    distances = torch.cdist(queries.detach(), keys.detach())
+    # The matrix-product form turns a zero distance into rounding noise, which attention amplifies.
+    distances = torch.cdist(
+        queries.detach(), keys.detach(), compute_mode="donot_use_mm_for_euclid_dist"
+    )
     slopes = 14 * torch.linspace(0, 1, heads, device=queries.device) ** 2
     return distances[:, None] * -slopes[:, None, None]
 

@@ -24,7 +24,9 @@ _WEIGHTS = {
 }
 
 
-def joint_loss(network: PointMAC, batch: Batch, seed: int, bfloat16: bool) -> dict[str, torch.Tensor]:
+def joint_loss(
+    network: PointMAC, batch: Batch, seed: int, bfloat16: bool
+) -> dict[str, torch.Tensor]:
     """Each term's mean over the batch, and their weighted sum as `total`."""
     device = batch.points.device
     corruption = Corruption.draw(network.config, seed, device)
@@ -44,7 +46,10 @@ def joint_loss(network: PointMAC, batch: Batch, seed: int, bfloat16: bool) -> di
 def surface_errors(surface: Surface, batch: Batch) -> dict[str, torch.Tensor]:
     """Errors (B,) of the points, normals and uncertainty. Chamfer is in true object sizes."""
     closest = nearest(surface.points, batch.points)
-    offsets, normals = surface.points - gather(batch.points, closest), gather(batch.normals, closest)
+    offsets, normals = (
+        surface.points - gather(batch.points, closest),
+        gather(batch.normals, closest),
+    )
     size = _true_size(batch)
     # Each true sample stands for a small disc, or the gaps between samples would count as error.
     height = (offsets * normals).sum(-1, keepdim=True)
@@ -60,7 +65,9 @@ def surface_errors(surface: Surface, batch: Batch) -> dict[str, torch.Tensor]:
     }
 
 
-def _layout_errors(anchors: torch.Tensor, surface: Surface, batch: Batch) -> dict[str, torch.Tensor]:
+def _layout_errors(
+    anchors: torch.Tensor, surface: Surface, batch: Batch
+) -> dict[str, torch.Tensor]:
     """Errors (B,) in how the decoder shares the surface out, in true object sizes.
 
     Chamfer distance alone crowds patches onto the measured side, where they are safe, and hedges

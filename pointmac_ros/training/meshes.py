@@ -9,7 +9,6 @@ import numpy as np
 
 from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import lengths
-from pointmac_ros.optional import import_open3d
 from pointmac_ros.training.shapes import Shape
 
 SUFFIXES = (".ply", ".stl", ".obj", ".off", ".glb")
@@ -47,7 +46,8 @@ def held_out(shapes: list[Shape]) -> set[str]:
 
 
 def _read_mesh(path: Path) -> Shape:
-    open3d = import_open3d("reading meshes")
+    import open3d
+
     with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
         try:
             mesh = open3d.io.read_triangle_mesh(str(path))

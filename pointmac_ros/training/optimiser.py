@@ -4,6 +4,7 @@ import torch
 
 from pointmac_ros.errors import InputError
 from pointmac_ros.model.network import PointMAC
+from pointmac_ros.training.team import Team
 
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.7  # of the run, at its end
@@ -12,7 +13,9 @@ _NOT_HIDDEN = ("decoder.queries", "decoder.place.weight", "decoder.unfold.2.weig
 
 def require_muon() -> None:
     if not hasattr(torch.optim, "Muon"):
-        raise InputError(f"training needs torch 2.9 or later, for Muon; this is {torch.__version__}")
+        raise InputError(
+            f"training needs torch 2.9 or later, for Muon; this is {torch.__version__}"
+        )
 
 
 class Optimiser:
@@ -29,8 +32,9 @@ class Optimiser:
         self._owner = {n: self._muon if n in hidden else self._adam for n in self._parameters}
         self._steps = steps
 
-    def step(self, loss: torch.Tensor, index: int) -> None:
+    def step(self, loss: torch.Tensor, index: int, team: Team) -> None:
         loss.backward()
+        team.average([p.grad for p in self._parameters.values() if p.grad is not None])
         norm = torch.nn.utils.clip_grad_norm_(self._parameters.values(), 0.25)
         pace = min((index + 1) / _WARM_UP_STEPS, 1, (1 - index / self._steps) / _DECAY_SHARE)
         for optimiser in (self._muon, self._adam):

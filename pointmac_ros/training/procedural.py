@@ -121,7 +121,8 @@ def _tool(rng: Generator) -> Shape:
     head = bar(width * rng.uniform(1, 1.6), reach).turned("y", np.pi / 2 + rng.normal(0, 0.12))
     parts = [bar(width, length), head.moved([-reach * rng.uniform(0.1, 0.5), 0, length])]
     if rng.random() < 0.5:
-        foot = cuboid(*(width * rng.uniform([1.8, 1.3, 0.6], [3, 2, 1.4])), power=8)
+        x, y, z = width * rng.uniform([1.8, 1.3, 0.6], [3, 2, 1.4])
+        foot = cuboid(x, y, z, power=8)
         return join([*parts, foot.moved([rng.uniform(0, 0.5) * width, 0, 0])])
     return join(parts).turned("x", np.pi / 2)
 
@@ -162,7 +163,9 @@ def _table(rng: Generator) -> Shape:
 def _seat(rng: Generator) -> Shape:
     """Chairs, armchairs and sofas."""
     padded = rng.random() < 0.4
-    low, high = ([0.6, 0.6, 0.1], [0.95, 2, 0.25]) if padded else ([0.4, 0.4, 0.02], [0.55, 0.6, 0.08])
+    low, high = (
+        ([0.6, 0.6, 0.1], [0.95, 2, 0.25]) if padded else ([0.4, 0.4, 0.02], [0.55, 0.6, 0.08])
+    )
     x, y, pad = rng.uniform(low, high)
     level, power = rng.uniform(0.38, 0.52), rng.choice([4, 10, 200])
     clearance = rng.uniform(0.02, 0.2) if padded else level - pad
@@ -187,7 +190,11 @@ def _car(rng: Generator) -> Shape:
     length = float(np.clip(rng.normal(4.3, 0.6), 2.5, 5.8))
     width = 1.1 + 0.155 * length + rng.normal(0, 0.06)
     tall = 1.4 + rng.exponential(0.18)
-    belt, floor, bonnet = tall * rng.uniform(0.56, 0.68), rng.uniform(0.15, 0.25), rng.uniform(0.1, 0.3)
+    belt, floor, bonnet = (
+        tall * rng.uniform(0.56, 0.68),
+        rng.uniform(0.15, 0.25),
+        rng.uniform(0.1, 0.3),
+    )
     boot = rng.uniform(0.1, 0.18) if rng.random() < 0.4 else 0.02
     knots = [0, boot, boot + rng.uniform(0.05, 0.17), 0.84 - bonnet, 1 - bonnet, 0.97, 1]
     along = (1 - np.cos(np.linspace(0, np.pi, 28))) / 2
@@ -195,7 +202,9 @@ def _car(rng: Generator) -> Shape:
     half = width / 2 * (1 - 0.35 * np.abs(2 * along - 1) ** 10)
     narrowing = 0.9 - 0.2 * np.clip((roof - belt) / (tall - belt), 0, 1)
     y = half[:, None] * np.c_[np.tile([0.93, 1, 0.98], (28, 1)), narrowing, 0.6 * narrowing]
-    z = np.c_[np.tile([floor, 0.5 * belt], (28, 1)), np.minimum(belt, roof - 0.05), roof - 0.04, roof]
+    z = np.c_[
+        np.tile([floor, 0.5 * belt], (28, 1)), np.minimum(belt, roof - 0.05), roof - 0.04, roof
+    ]
     x = np.outer(along - 0.5, np.full(10, length))
     rings = np.dstack([x, np.c_[y, -y[:, ::-1]], np.c_[z, z[:, ::-1]]])
     body = _skin(np.concatenate([rings[:1] * [1, 0, 1], rings, rings[-1:] * [1, 0, 1]]))
@@ -220,10 +229,15 @@ MAKERS: dict[str, tuple[Callable[[Generator], Shape], float]] = {
 """Each family's maker, and its share of the procedural shapes."""
 
 
-def procedural_shape(rng: Generator, family: str | None = None) -> Shape:
-    """A new shape at rest on z = 0, of the given family or a random one."""
-    family = family or str(rng.choice(list(MAKERS), p=[share for _, share in MAKERS.values()]))
-    shape = MAKERS[family][0](rng)
+def upright_shape(family: str, rng: Generator) -> Shape:
+    """A new shape of one family, at rest on z = 0."""
+    return replace(MAKERS[family][0](rng), family=f"procedural {family}").resting()
+
+
+def procedural_shape(rng: Generator) -> Shape:
+    """A new shape of any family. Small ones may lie on their side, or upside down."""
+    family = str(rng.choice(list(MAKERS), p=[share for _, share in MAKERS.values()]))
+    shape = upright_shape(family, rng)
     if shape.diagonal < 0.6 and rng.random() < 0.15:
         shape = shape.turned("zx", [rng.integers(2) * np.pi / 2, rng.integers(1, 3) * np.pi / 2])
-    return replace(shape.resting(), family=f"procedural {family}")
+    return shape.resting()

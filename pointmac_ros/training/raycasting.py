@@ -8,7 +8,6 @@ import torch
 
 from pointmac_ros.geometry.arrays import Floats, Ints, lengths, unit
 from pointmac_ros.geometry.sampling import farthest_points
-from pointmac_ros.optional import import_open3d
 from pointmac_ros.training.shapes import Shape
 
 
@@ -22,8 +21,10 @@ class Hits(NamedTuple):
 
 class RayCaster:
     def __init__(self, shapes: Sequence[Shape]) -> None:
-        self._open3d = import_open3d("simulating views")
-        self._scene = self._open3d.t.geometry.RaycastingScene(nthreads=1)
+        import open3d  # here, so that training on prepared views runs without it
+
+        self._as_tensor = open3d.core.Tensor.from_numpy
+        self._scene = open3d.t.geometry.RaycastingScene(nthreads=1)
         for shape in shapes:
             self._scene.add_triangles(
                 shape.vertices.astype(np.float32), shape.triangles.astype(np.uint32)
@@ -59,4 +60,4 @@ class RayCaster:
 
     def _rays(self, origins: Floats, directions: Floats) -> object:
         rays = np.concatenate(np.broadcast_arrays(origins, directions), axis=-1, dtype=np.float32)
-        return self._open3d.core.Tensor.from_numpy(rays)
+        return self._as_tensor(rays)

@@ -18,7 +18,9 @@ def _option(default: Any, help: str, least: float = 0, most: float = math.inf) -
 
 @dataclass(frozen=True)
 class Recipe:
-    meshes: str = _option("", "a folder of meshes, in metres with z up; without it, only procedural shapes")
+    meshes: str = _option(
+        "", "a folder of meshes, in metres with z up; without it, only procedural shapes"
+    )
     procedural_share: float = _option(0.5, "the share of shapes that are procedural", most=1)
     views: int = _option(190_464, "training views to simulate", least=1)
     validation_views: int = _option(3072, "validation views to simulate", least=1)

@@ -1,6 +1,7 @@
-"""Simulating a shard of training views: specimens, their true surfaces, and how sensors saw them."""
+"""A shard of training views: specimens, their true surfaces, and how sensors saw them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def simulate_shard(
         if not meshes or rng.random() < procedural_share:
             shape = procedural_shape(rng)
         else:
-            shape = vary(meshes[rng.integers(len(meshes))], rng)
+            shape = vary(meshes[int(rng.integers(len(meshes)))], rng)
         if (row := _specimen(shape, rng)) is not None:
             rows.append(row)
         if len(rows) == specimens:
@@ -56,7 +57,7 @@ def _specimen(shape: Shape, rng: Generator) -> Shard | None:
     views = []
     for _ in range(3 * VIEWS_PER_SPECIMEN):
         sensor = lidar_view if rng.random() < lidar_share else depth_view
-        if (view := _view(lambda: sensor(shape, caster, rng), rng)) is not None:  # noqa: B023
+        if (view := _view(partial(sensor, shape, caster, rng), rng)) is not None:
             views.append(view)
         if len(views) == VIEWS_PER_SPECIMEN:
             points, poses, pose_of = map(np.stack, zip(*views, strict=True))

@@ -1,6 +1,7 @@
 """Joint training on the completion and Bi-Aux losses, in a folder from which it can resume."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from pointmac_ros.training.dataset import Views
 from pointmac_ros.training.losses import joint_loss
 from pointmac_ros.training.optimiser import Optimiser
 from pointmac_ros.training.recipe import Recipe
+from pointmac_ros.training.team import Team
 from pointmac_ros.training.validation import validate
 
 STATE = TensorFormat("training state", version=1)
@@ -31,13 +33,13 @@ log = logging.getLogger(__name__)
 class Trainer:
     """Each step's batch follows from the seed and the step, so a resumed run repeats nothing."""
 
-    def __init__(self, folder: Path, recipe: Recipe, device: torch.device, bfloat16: bool) -> None:
+    def __init__(self, folder: Path, recipe: Recipe, team: Team, bfloat16: bool) -> None:
         self.checkpoint = folder / "model.safetensors"
         self._state = folder / "state.safetensors"
-        self._recipe, self._device, self._bfloat16 = recipe, device, bfloat16
+        self._recipe, self._team, self._bfloat16 = recipe, team, bfloat16
         tensors, details = STATE.read(self._state) if self._state.exists() else ({}, {})
         torch.manual_seed(recipe.seed)
-        self._network = PointMAC(ModelConfig(**details.get("config", {}))).to(device)
+        self._network = PointMAC(ModelConfig(**details.get("config", {}))).to(team.device)
         self._optimiser = Optimiser(self._network, recipe.learning_rate, recipe.steps)
         self._step: int = details.get("step", 0)
         if tensors:
@@ -48,7 +50,13 @@ class Trainer:
     def train(self, training: Views, validation: Views, save_every: float) -> None:
         """Run to the recipe's last step, saving every `save_every` seconds."""
         steps, saved_at = self._recipe.steps, time.monotonic()
-        progress = tqdm(initial=self._step, total=steps, desc="training", unit="step")
+        progress = tqdm(
+            initial=self._step,
+            total=steps,
+            desc="training",
+            unit="step",
+            disable=not self._team.leads,
+        )
         with progress, _flushing_denormals():
             while self._step < steps:
                 chamfer = self._take_step(training)
@@ -63,20 +71,25 @@ class Trainer:
         self._report(validation, len(validation))
 
     def _take_step(self, views: Views) -> float:
-        rng = np.random.default_rng([self._recipe.seed, self._step])
-        batch = views.batch(rng.integers(len(views), size=self._recipe.batch_size), rng)
+        rng = np.random.default_rng([self._recipe.seed, self._step, self._team.rank])
+        share = math.ceil(self._recipe.batch_size / self._team.size)
+        batch = views.batch(rng.integers(len(views), size=share), rng)
         seed = int(rng.integers(2**31))
-        losses = joint_loss(self._network, batch.to(self._device), seed, self._bfloat16)
-        self._optimiser.step(losses["total"], self._step)
+        losses = joint_loss(self._network, batch.to(self._team.device), seed, self._bfloat16)
+        self._optimiser.step(losses["total"], self._step, self._team)
         self._step += 1
         return losses["chamfer"].item()
 
     def _save(self) -> None:
+        if not self._team.leads:
+            return
         tensors = {**self._network.state_dict(), **self._optimiser.state()}
         STATE.write(self._state, tensors, step=self._step, config=asdict(self._network.config))
         save_checkpoint(self._network, self.checkpoint)
 
     def _report(self, views: Views, count: int) -> None:
+        if not self._team.leads:
+            return
         before, after = validate(self._network, views, count)
         log.info(
             "step %d: validation error %.3f%% of object size, %.3f%% after adaptation",
@@ -86,7 +99,7 @@ class Trainer:
 
 @contextmanager
 def _flushing_denormals() -> Iterator[None]:
-    """Denormals can slow a CPU run fivefold. SciPy's k-d tree crashes without them, so switch back."""
+    """Denormals can slow a CPU run fivefold. SciPy's k-d tree needs them, so switch back."""
     torch.set_flush_denormal(True)
     try:
         yield
