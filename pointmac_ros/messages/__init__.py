@@ -1,0 +1,1 @@
+"""Messages to arrays and back. Duck-typed: nothing here imports ROS."""

@@ -1,0 +1,87 @@
+"""Points as NumPy records, the form that messages and files share: reading ours, and theirs."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from pointmac_ros.errors import InputError
+from pointmac_ros.geometry.arrays import Floats, Ints
+from pointmac_ros.pipeline.frame import Frame, FrameObject
+
+Records = npt.NDArray[np.void]
+
+MOST_CLOUD_POINTS = 10_000_000  # a 4K depth image has 8.3 million
+LABEL_FIELDS = ("label", "cluster_id", "cluster")
+COMPLETED_POINT = np.dtype(
+    [
+        *((axis, "<f4") for axis in "xyz"),
+        ("label", "<u4"),
+        ("uncertainty", "<f4"),
+        *((f"normal_{axis}", "<f4") for axis in "xyz"),
+        ("observed", "u1"),
+    ],
+    align=True,
+)
+
+
+def frame_of(records: Records) -> Frame:
+    """The points of records with fields x, y and z, and the first label field that they have."""
+    require_coordinates(records.dtype.names or ())
+    name = next((name for name in LABEL_FIELDS if name in (records.dtype.names or ())), None)
+    with np.errstate(invalid="ignore"):  # drivers send signalling NaNs
+        points = vectors(records)
+        return Frame(points, None if name is None else _whole(records[name].ravel(), name, points))
+
+
+def require_coordinates(names: Collection[str]) -> None:
+    if absent := [axis for axis in "xyz" if axis not in names]:
+        raise InputError(f"it has no field named {' or '.join(absent)}")
+
+
+def labelled_records(frame: Frame) -> Records:
+    """The inverse of `frame_of`, in float32."""
+    columns: dict[str, npt.NDArray[Any]] = dict(
+        zip("xyz", frame.points.T.astype("<f4"), strict=True)
+    )
+    if frame.labels is not None:
+        columns["label"] = frame.labels.astype("<i4" if (frame.labels < 0).any() else "<u4")
+    records = np.empty(
+        len(frame.points), [(name, column.dtype) for name, column in columns.items()]
+    )
+    for name, column in columns.items():
+        records[name] = column
+    return records
+
+
+def vectors(records: Records, prefix: str = "") -> Floats:
+    """The fields x, y and z, or those after a prefix such as `normal_`, as (N, 3) float64."""
+    return np.stack([records[prefix + axis].ravel() for axis in "xyz"], axis=1).astype(np.float64)
+
+
+def completed_records(objects: Sequence[FrameObject]) -> Records:
+    """All points of the objects, one object after another."""
+    records = np.zeros(sum(len(item.completion.points) for item in objects), COMPLETED_POINT)
+    start = 0
+    for item in objects:
+        result = item.completion
+        rows = records[start : start + len(result.points)]
+        rows["label"], rows["observed"], rows["uncertainty"] = (
+            item.id,
+            result.observed,
+            result.uncertainty,
+        )
+        for column, axis in enumerate("xyz"):
+            rows[axis], rows[f"normal_{axis}"] = result.points[:, column], result.normals[:, column]
+        start += len(rows)
+    return records
+
+
+def _whole(labels: Floats, name: str, points: Floats) -> Ints:
+    """Python publishers often store labels as floats, with NaN for none. Those become -1."""
+    if labels.dtype.kind == "f":
+        labels = np.where(np.isfinite(labels) & np.isfinite(points).all(1), labels, -1)
+        if (wrong := (labels != labels.round()) | (np.abs(labels) >= 2**32)).any():
+            raise InputError(f"its field {name} must hold whole numbers, not {labels[wrong][0]:g}")
+    return labels.astype(np.int64)
