@@ -1,0 +1,69 @@
+"""Start the completion node and, if asked, RViz. `--show-args` describes every argument."""
+
+from dataclasses import fields
+from pathlib import Path
+
+from ament_index_python.packages import get_package_share_directory
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.conditions import IfCondition
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from launch import Action, LaunchContext, LaunchDescription
+from pointmac_ros.pipeline.settings import Settings
+
+CONFIG = Path(get_package_share_directory("pointmac_ros"), "config")
+ARGUMENTS = {
+    "clusters": ("clusters", "The PointCloud2 topic with the segmented points."),
+    "params_file": (str(CONFIG / "completion.yaml"), "The node's parameters."),
+    "namespace": ("", "The namespace of the node and its topics."),
+    "use_sim_time": ("false", "Follow /clock, as with a bag or a simulator."),
+    "log_level": ("info", "debug, info, warn or error."),
+    "rviz": ("false", "Start RViz too."),
+    "fixed_frame": ("base_link", "RViz's fixed frame."),
+}
+FROM_FILE = "from params_file"
+
+
+def generate_launch_description() -> LaunchDescription:
+    settings = {setting.name: (FROM_FILE, setting.metadata["help"]) for setting in fields(Settings)}
+    declarations = [
+        DeclareLaunchArgument(name, default_value=default, description=description)
+        for name, (default, description) in (ARGUMENTS | settings).items()
+    ]
+    return LaunchDescription([*declarations, OpaqueFunction(function=nodes)])
+
+
+def nodes(context: LaunchContext) -> list[Action]:
+    params_file = Path(LaunchConfiguration("params_file").perform(context)).expanduser()
+    if not params_file.is_file():  # launch_ros would only warn, and run on the defaults
+        raise FileNotFoundError(f"params_file {params_file} does not exist")
+    overrides = {
+        # Text stays text: left to guess, launch reads a frame named 123E5 as a number.
+        setting.name: ParameterValue(
+            LaunchConfiguration(setting.name), value_type=str if setting.type is str else None
+        )
+        for setting in fields(Settings)
+        if LaunchConfiguration(setting.name).perform(context) != FROM_FILE
+    }
+    clock = {"use_sim_time": ParameterValue(LaunchConfiguration("use_sim_time"), value_type=bool)}
+    common = {"namespace": LaunchConfiguration("namespace"), "output": "screen"}
+    completion = Node(
+        package="pointmac_ros",
+        executable="completion_node",
+        name="pointmac",
+        parameters=[str(params_file), overrides | clock],
+        remappings=[("clusters", LaunchConfiguration("clusters"))],
+        ros_arguments=["--log-level", LaunchConfiguration("log_level")],
+        **common,
+    )
+    rviz = Node(
+        package="rviz2",
+        executable="rviz2",
+        arguments=["-d", str(CONFIG / "completion.rviz"), "-f", LaunchConfiguration("fixed_frame")],
+        parameters=[clock],
+        condition=IfCondition(LaunchConfiguration("rviz")),
+        **common,
+    )
+    return [completion, rviz]
