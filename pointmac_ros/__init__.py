@@ -26,7 +26,16 @@ _HOMES = {
     "Limits": "completion.limits",
     "Status": "completion.result",
 }
-__all__ = ["AdaptationState", "Box", "Cluster", "Completer", "Completion", "InputError", "Limits", "Status"]
+__all__ = [
+    "AdaptationState",
+    "Box",
+    "Cluster",
+    "Completer",
+    "Completion",
+    "InputError",
+    "Limits",
+    "Status",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,10 +5,11 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from pointmac_ros.cli import train
-from pointmac_ros.errors import InputError
+from pointmac_ros.cli import demo, node, train
+from pointmac_ros.errors import InputError, one_line
 
-_COMMANDS = {"train": train}
+_COMMANDS = {"demo": demo, "node": node, "train": train}
+_TOOLS = ("matplotlib", "open3d", "pypcd4", "scipy", "tqdm")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,13 +21,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         summary = command.__doc__
         command.add_arguments(commands.add_parser(name, help=summary, description=summary))
     arguments = parser.parse_args(argv)
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("pointmac_ros").setLevel(logging.INFO)
+    if arguments.command != "node":  # which logs through ROS
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("pointmac_ros").setLevel(logging.INFO)
     try:
-        _COMMANDS[arguments.command].run(arguments)
+        return _COMMANDS[arguments.command].run(arguments)
     except (InputError, OSError) as error:
-        print(f"pointmac: {error}", file=sys.stderr)
-        return 1
+        problem = str(error)
+    except ImportError as error:
+        problem = _explain(error)
     except KeyboardInterrupt:
         return 130
-    return 0
+    print(f"pointmac: {problem}", file=sys.stderr)
+    return 1
+
+
+def _explain(error: ImportError) -> str:
+    advice = "docs/install.md says how to install what is missing, or choose another Python"
+    if (error.name or "").partition(".")[0] in _TOOLS:
+        advice = (
+            "this command needs the tools extra: pip install '.[tools]', in the project's folder"
+        )
+    return f"{one_line(error)} under {sys.executable}; {advice}"

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
     import torch
     from tqdm.contrib.logging import logging_redirect_tqdm
 
@@ -44,6 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pointmac_ros.training.dataset import Views
     from pointmac_ros.training.optimiser import require_muon
     from pointmac_ros.training.preparation import prepare_views
+    from pointmac_ros.training.team import joined_team
     from pointmac_ros.training.trainer import Trainer
 
     require_muon()
@@ -53,10 +54,15 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.meshes:
         arguments.meshes = str(Path(arguments.meshes).resolve())
     options = {option.name: getattr(arguments, option.name) for option in fields(Recipe)}
-    recipe = Recipe.for_run(arguments.out, {k: v for k, v in options.items() if v is not None})
-    with logging_redirect_tqdm():
-        training, validation = prepare_views(arguments.out, recipe, torch.get_num_threads())
-        log.info("training on %s", device)
-        trainer = Trainer(arguments.out, recipe, device, arguments.bfloat16)
+    asked = {name: value for name, value in options.items() if value is not None}
+    with joined_team(device) as team, logging_redirect_tqdm():
+        if not team.leads:
+            logging.disable(logging.INFO)
+        with team.leader_first():
+            recipe = Recipe.for_run(arguments.out, asked)
+            training, validation = prepare_views(arguments.out, recipe, torch.get_num_threads())
+        log.info("training on %s", team.device)
+        trainer = Trainer(arguments.out, recipe, team, arguments.bfloat16)
         trainer.train(Views(training), Views(validation), arguments.save_every)
     log.info("wrote %s", trainer.checkpoint)
+    return 0

@@ -1,0 +1,35 @@
+"""Reading a labelled PCD file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from pypcd4 import PointCloud
+
+from pointmac_ros.errors import InputError, one_line
+from pointmac_ros.messages.records import MOST_CLOUD_POINTS, frame_of
+from pointmac_ros.pipeline.frame import Frame
+
+
+def read_pcd(path: Path) -> Frame:
+    """Its points and labels. A viewpoint other than the default is where the sensor was."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file")
+    try:
+        cloud = PointCloud.from_path(path)
+    except Exception as error:  # pypcd4 lets out whatever its parsers raise
+        raise InputError(f"{path} cannot be read as a PCD file: {one_line(error)[:200]}") from error
+    records = np.atleast_1d(cloud.pc_data)
+    if len(records) != cloud.metadata.points:
+        raise InputError(
+            f"{path} promises {cloud.metadata.points} points, but holds {len(records)}"
+        )
+    if len(records) > MOST_CLOUD_POINTS:
+        raise InputError(f"{path} has {len(records)} points, and the limit is {MOST_CLOUD_POINTS}")
+    try:
+        records.dtype.names = tuple(name.lower() for name in records.dtype.names or ())
+        frame = frame_of(records)
+    except ValueError as error:
+        raise InputError(f"{path}: {one_line(error)}") from error
+    viewpoint = np.array(cloud.metadata.viewpoint[:3])
+    return replace(frame, sensor_origin=viewpoint) if viewpoint.any() else frame
