@@ -1,0 +1,104 @@
+"""How the node starts, changes and stops."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from robot import POINTMAC, node_command, running
+from scans import SENSOR, can, seen
+
+from pointmac_ros.pipeline.frame import Frame
+
+CAN = Frame(seen(can()) - SENSOR)
+CONFIG = Path(__file__).parents[2] / "config/completion.yaml"
+CONFIGURE, CLEAN_UP, ACTIVATE, DEACTIVATE = 1, 2, 3, 4
+
+
+def change_state(robot, *transitions):
+    from lifecycle_msgs.msg import Transition
+    from lifecycle_msgs.srv import ChangeState
+
+    return all(
+        robot.call(ChangeState, "change_state", transition=Transition(id=n)).success
+        for n in transitions
+    )
+
+
+def set_parameter(robot, name, value):
+    from rcl_interfaces.srv import SetParameters
+    from rclpy.parameter import Parameter
+
+    parameter = Parameter(name, value=value).to_parameter_msg()
+    return robot.call(SetParameters, "set_parameters", parameters=[parameter]).results[0]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_it_activates_itself_and_stops_cleanly_in_mid_frame(tmp_path, number):
+    with running(tmp_path, [POINTMAC, "node", "--ros-args", "--params-file", str(CONFIG)]) as robot:
+        robot.ask(robot.cloud(CAN))
+        robot.input.publish(robot.cloud(CAN))
+        assert robot.stop(number) == 0
+        assert robot.log.index("device auto: completing on") < robot.log.index("ready")
+        assert "Traceback" not in robot.log
+
+
+def test_a_manager_can_cycle_it_and_retry_a_failed_configure(tmp_path):
+    with running(tmp_path, node_command(autostart=False, budget_ms=0, checkpoint="typo")) as robot:
+        assert robot.diagnosis()[0].message == "not active"
+        assert not change_state(robot, CONFIGURE)
+        assert set_parameter(robot, "checkpoint", "").successful
+        for steps in (1, 2):
+            assert change_state(robot, CONFIGURE, ACTIVATE)
+            assert set_parameter(robot, "steps", steps).successful
+            assert "steps must be" in set_parameter(robot, "steps", -7).reason
+            assert "unconfigured" in set_parameter(robot, "threads", 7).reason
+            assert robot.ask(robot.cloud(CAN))[1].objects[0].steps == steps
+            assert change_state(robot, DEACTIVATE, CLEAN_UP)
+            robot.wait(lambda: not robot.input.get_subscription_count())
+        assert robot.stop() == 0
+
+
+def test_an_exception_costs_one_frame(tmp_path):
+    sabotage = """
+import sys, pointmac_ros.cli.main as cli, pointmac_ros.pipeline.pipeline as pipeline
+split = pipeline.split
+pipeline.split = lambda frame, ignored: 1 / 0 if len(frame.points) == 1 else split(frame, ignored)
+sys.exit(cli.main())"""
+    with running(tmp_path, [sys.executable, "-c", sabotage, "node", "--ros-args"]) as robot:
+        robot.ask(robot.cloud(CAN))
+        robot.input.publish(robot.cloud(Frame(CAN.points[:1])))
+        (failure,) = robot.wait(lambda: [m for m in robot.heard["objects"] if m.state == m.FAILED])
+        assert failure.detail == "division by zero"
+        robot.diagnosis(lambda status: status.level == status.ERROR)
+        assert robot.ask(robot.cloud(CAN))[0].width
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({"steps": "many"}, "steps must be a whole number"),
+        ({"budget": 50}, "no parameter 'budget'; did you mean budget_ms?"),
+        ({"checkpoint": "absent.safetensors"}, "absent.safetensors does not exist"),
+        ({"device": "cuda:63"}, "'cuda:63' was asked for"),
+    ],
+)
+def test_a_wrong_parameter_stops_start_up_with_one_line(tmp_path, parameters, cause):
+    run = subprocess.run(node_command(**parameters), cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 1
+    (line,) = (run.stdout + run.stderr).splitlines()
+    assert cause in line
+
+
+@pytest.mark.skipif(not shutil.which("ros2"), reason="ros2 launch is not among the ROS wheels")
+def test_ros2_launch(tmp_path):
+    (tmp_path / "mine.yaml").write_text("/**: {ros__parameters: {steps: 1, budget_ms: 0.001}}")
+    command = ["ros2", "launch", "pointmac_ros", "completion.launch.py", "params_file:=mine.yaml"]
+    command += ["budget_ms:=0", "ignore_labels:=[0, 1]", "gravity_frame:=123E5"]
+    with running(tmp_path, command, "namespace:={}") as robot:
+        (item,) = robot.ask(robot.cloud(CAN, "123E5"))[1].objects
+        assert (item.status, item.steps) == (item.COMPLETED, 1)
+        assert robot.stop() == 0
+        assert "process has finished cleanly" in robot.log

@@ -1,0 +1,46 @@
+"""Analytic scans with known surfaces. They need neither Open3D nor ROS."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pointmac_ros import Cluster
+
+SENSOR = np.array([-0.7, 0.2, 0.45])
+HINTS = {"sensor_origin": SENSOR, "up": [0, 0, 1], "support_plane": [0, 0, 1, 0]}
+
+
+def can(count=6000, radius=0.04, height=0.12, seed=0):
+    """Points and outward normals of a whole can that stands on the origin."""
+    rng = np.random.default_rng(seed)
+    angle = rng.uniform(0, 2 * np.pi, count)
+    outward = np.c_[np.cos(angle), np.sin(angle), np.zeros(count)]
+    lid = rng.random(count) < radius / (radius + height)
+    level = np.where(lid, rng.integers(2, size=count), rng.random(count))
+    points = outward * radius * np.where(lid, np.sqrt(rng.random(count)), 1)[:, None]
+    points[:, 2] = level * height
+    return points, np.where(lid[:, None], np.outer(2 * level - 1, [0, 0, 1]), outward)
+
+
+def block(count=6000, size=(0.16, 0.07, 0.2), seed=0):
+    """Points and outward normals of a whole block that stands on the origin."""
+    rng, size = np.random.default_rng(seed), np.array(size)
+    axis = rng.choice(3, count, p=(1 / size) / (1 / size).sum())
+    normals = np.eye(3)[axis] * rng.choice([-1, 1], (count, 1))
+    points = np.where(normals != 0, normals / 2, rng.uniform(-0.5, 0.5, (count, 3)))
+    return (points + np.array([0, 0, 0.5])) * size, normals
+
+
+def seen(shape, noise=0.0005):
+    """The side of a convex shape that faces SENSOR."""
+    points, normals = shape
+    rays = SENSOR - points
+    front = points[(normals * rays).sum(1) > 0.15 * np.linalg.norm(rays, axis=1)]
+    return front + np.random.default_rng(1).normal(0, noise, front.shape)
+
+
+def cluster_of(shape, **changes):
+    return Cluster(seen(shape), **(HINTS | changes))
+
+
+def mean_distance(source, target):
+    return KDTree(target).query(source)[0].mean()

@@ -1,0 +1,73 @@
+"""The architecture's rules: imports point one way, and the core needs neither ROS nor the tools."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pointmac_ros
+
+ROOT = Path(__file__).parents[1]
+TIERS = {"geometry": 1, "model": 2, "completion": 3, "pipeline": 4, "messages": 5, "files": 6}
+TIERS |= {"ros": 7, "training": 7, "cli": 8, "errors": 0, "atomic": 0, "tensor_files": 0.5}
+ROS = re.compile(r"rclpy|tf2_ros|\w+_(msgs|interfaces)|pointmac_ros\.msg")
+
+
+def imports():
+    """(file, its package, a module that it imports), for all but the two entry files."""
+    for path in (ROOT / "pointmac_ros").rglob("*.py"):
+        package = Path(path.relative_to(ROOT).parts[1]).stem
+        for node in ast.walk(ast.parse(path.read_text())) if package[:2] != "__" else ():
+            if isinstance(node, ast.ImportFrom):
+                yield path, package, node.module
+            elif isinstance(node, ast.Import):
+                yield from ((path, package, alias.name) for alias in node.names)
+
+
+def test_imports_point_to_lower_tiers_and_only_ros_imports_ros():
+    found = list(imports())
+    assert len(found) > 100
+    for path, package, module in found:
+        if ROS.match(module):
+            assert package == "ros", f"{path} imports {module}"
+        elif module.startswith("pointmac_ros"):
+            other = module.split(".")[1]
+            assert other == package or TIERS[other] < TIERS[package], f"{path} imports {module}"
+
+
+def run_without(modules, code):
+    blocked = f"import sys; sys.modules.update(dict.fromkeys({modules!r}))\n"
+    return subprocess.run(
+        [sys.executable, "-c", blocked + code], capture_output=True, text=True, cwd=ROOT
+    )
+
+
+def test_the_core_runs_without_ros_or_the_tools():
+    code = """
+import pointmac_ros.messages.pointcloud2, pointmac_ros.pipeline.pipeline
+from pointmac_ros import Completer
+Completer.load().warm_up()"""
+    run = run_without(["rclpy", "open3d", "scipy", "matplotlib", "pypcd4", "tqdm"], code)
+    assert run.returncode == 0, run.stderr
+
+
+def test_launch_can_read_the_settings_under_a_python_without_torch():
+    run = run_without(["torch", "numpy", "numba"], "import pointmac_ros.pipeline.settings")
+    assert run.returncode == 0, run.stderr
+
+
+def test_a_command_names_what_it_lacks():
+    for module, command, advice in [
+        ("rclpy", "node", "source ROS"),
+        ("tqdm", "train", "tools extra"),
+    ]:
+        run = run_without(
+            [module], f"import pointmac_ros.cli.main as m; sys.exit(m.main([{command!r}]))"
+        )
+        assert (run.returncode, run.stderr.count("\n")) == (1, 1), run.stderr
+        assert advice in run.stderr
+
+
+def test_pip_and_ros_agree_on_the_version():
+    assert f"<version>{pointmac_ros.__version__}</version>" in (ROOT / "package.xml").read_text()

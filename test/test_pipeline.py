@@ -1,0 +1,88 @@
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scans import SENSOR, can, seen
+
+from pointmac_ros import InputError
+from pointmac_ros.pipeline.clustering import split, support_labels
+from pointmac_ros.pipeline.frame import Frame
+from pointmac_ros.pipeline.settings import Settings
+
+
+def on_plane(low, high):
+    """A can (label 7) and a flat background (label 0), with the sensor at the origin."""
+    background = np.random.default_rng(0).uniform(low, high, (9000, 3))
+    points = np.r_[background, seen(can())] - SENSOR
+    return Frame(points, np.where(np.arange(len(points)) < 9000, 0, 7))
+
+
+TABLE = on_plane([-0.4, -0.4, 0], [0.4, 0.4, 0])
+
+
+def test_labels_split_a_frame_and_invalid_points_are_dropped():
+    points = np.array([[1, 0, 0], [2, 0, 0], [0, 0, 0], [np.nan, 1, 1], [3, 0, 0], [4, 0, 0]])
+    clusters = split(Frame(points, np.array([9, 2, 5, 6, 9, -1])), ignore_labels=[-1])
+    assert {label: c.points[:, 0].tolist() for label, c in clusters.items()} == {2: [2], 9: [1, 3]}
+    assert split(Frame(points), [-1])[None].points[:, 0].tolist() == [1, 2, 3, 4]
+    assert split(Frame(points[:0], np.zeros(0, int)), []) == split(Frame(points[2:4]), []) == {}
+
+
+def test_too_many_labels_are_refused():
+    with pytest.raises(InputError, match="5000 different labels"):
+        split(Frame(np.ones((5000, 3)), np.arange(5000)), [])
+
+
+@pytest.mark.parametrize("up", [None, np.array([0.0, 0, 1])])
+def test_ignored_points_give_the_support_plane(up):
+    (cluster,) = split(replace(TABLE, up=up), [0]).values()
+    assert cluster.support_plane == pytest.approx([0, 0, 1, SENSOR[2]], abs=1e-6)
+
+
+@pytest.mark.parametrize("up", [None, np.array([0.0, 0, 1])])
+def test_a_wall_behind_is_no_support(up):
+    wall = on_plane([0.5, -0.4, 0], [0.5, 0.4, 0.8])
+    assert split(replace(wall, up=up), [0])[7].support_plane is None
+
+
+def test_the_table_is_told_from_the_objects():
+    assert support_labels(TABLE) == [0]
+    assert support_labels(Frame(TABLE.points[:9000], TABLE.labels[:9000])) == []
+
+
+def test_the_origin_is_the_sensor_unless_it_is_inside_the_object_or_ruled_out():
+    points = seen(can())
+    assert split(Frame(points - SENSOR), [])[None].sensor_origin.tolist() == [0, 0, 0]
+    assert split(Frame(points), [])[None].sensor_origin is None
+    assert split(Frame(points - SENSOR, origin_may_be_sensor=False), [])[None].sensor_origin is None
+    assert split(Frame(points, sensor_origin=SENSOR), [])[None].sensor_origin.tolist() == [*SENSOR]
+
+
+def test_settings_forgive_yaml():
+    found = Settings(budget_ms=50, steps=2.0, ignore_labels=3)
+    assert (found.budget_ms, found.steps, found.ignore_labels) == (50.0, 2, (3,))
+    assert Settings(ignore_labels=None).ignore_labels == ()
+
+
+@pytest.mark.parametrize(
+    ("wrong", "line"),
+    [
+        ({"steps": 1.5}, "steps must be a whole number from -1 to 100, not 1.5"),
+        ({"steps": True}, "steps must be a whole number"),
+        ({"budget_ms": float("nan")}, "budget_ms must be a number from 0 to 3600000, not nan"),
+        ({"reliability": "fast"}, "reliability must be best_effort or reliable, not 'fast'"),
+        ({"ignore_labels": ["table"]}, "ignore_labels must be a list of whole numbers"),
+        ({"device": 0}, "device must be text, not 0"),
+    ],
+)
+def test_a_wrong_setting_is_named(wrong, line):
+    with pytest.raises(InputError, match=line):
+        Settings(**wrong)
+
+
+def test_the_config_and_the_docs_follow_the_settings():
+    script = Path(__file__).parents[1] / "scripts/write_parameter_reference.py"
+    for path, text in runpy.run_path(str(script))["reference"]().items():
+        assert path.read_text() == text, f"run {script.name}"

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scans import mean_distance
+
+from pointmac_ros import InputError
+from pointmac_ros.training.meshes import family_of, held_out, read_meshes
+from pointmac_ros.training.procedural import MAKERS, cuboid, upright_shape
+from pointmac_ros.training.raycasting import RayCaster
+from pointmac_ros.training.sensors import depth_view, lidar_view
+from pointmac_ros.training.shapes import Shape, join
+
+pytest.importorskip("open3d", reason="ray casting needs Open3D")
+TETRAHEDRON = "v 0 0 0\nv {0} 0 0\nv 0 {0} 0\nv 0 0 {0}\nf 1 2 3\nf 1 2 4\nf 1 3 4\nf 2 3 4\n"
+
+
+def test_the_true_surface_has_no_inner_faces_and_faces_outward():
+    outer = cuboid(1, 1, 1)
+    inside_out = Shape(outer.vertices, outer.triangles[:, ::-1])
+    shape = join([inside_out, cuboid(0.5, 0.5, 0.5).moved([0, 0, 0.25])]).moved([0, 0, -0.5])
+    surface = RayCaster([shape]).outer_surface(shape, 512, np.random.default_rng(0))
+    assert np.abs(surface[:, :3]).max(1).min() > 0.49
+    assert (surface[:, :3] * surface[:, 3:]).sum(1).min() > 0.45
+
+
+@pytest.mark.parametrize("sensor", [depth_view, lidar_view])
+def test_a_sensor_sees_the_near_side_of_the_surface(sensor):
+    shape, rng = cuboid(1, 1, 1, power=2), np.random.default_rng(0)
+    caster = RayCaster([shape])
+    surface = caster.outer_surface(shape, 2048, rng)[:, :3]
+    for _ in range(10):
+        points, origin = sensor(shape, caster, rng)
+        assert mean_distance(points, surface) < 0.05
+        assert (points.mean(0) - [0, 0, 0.5]) @ (origin - [0, 0, 0.5]) > 0
+
+
+@pytest.mark.parametrize("family", MAKERS)
+def test_procedural_shapes_rest_on_the_floor_at_a_plausible_size(family):
+    for seed in range(20):
+        shape = upright_shape(family, np.random.default_rng(seed))
+        assert shape.vertices[:, 2].min() == 0
+        assert 0.04 < shape.diagonal < 7
+
+
+def test_variants_share_a_family_and_families_are_held_out_whole():
+    assert {family_of(name) for name in ["a_cups", "b_cups", "Cup2", "cupB_01"]} == {"cup"}
+    shapes = [Shape(None, None, family) for family in "aabbccdd"]
+    assert len(held_out(shapes)) == 1
+    assert held_out(shapes[::-1]) == held_out(shapes)
+    assert held_out(shapes[:2]) == set()
+
+
+def test_unusable_meshes_are_named_and_skipped(tmp_path, caplog):
+    files = {"good.OBJ": TETRAHEDRON.format(0.1), "huge.obj": TETRAHEDRON.format(100)}
+    files |= {"point.obj": TETRAHEDRON.format(0), "noise.ply": "not a mesh"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert [shape.family for shape in read_meshes(tmp_path)] == ["good"]
+    assert all(name in caplog.text for name in ["huge.obj", "metres", "point.obj", "noise.ply"])
+    (tmp_path / "good.OBJ").unlink()
+    with pytest.raises(InputError, match="holds no usable mesh"):
+        read_meshes(tmp_path)

@@ -1,0 +1,130 @@
+"""`pointmac train`, end to end, on a handful of views."""
+
+import re
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+from scans import can, cluster_of
+
+from pointmac_ros import Completer
+from pointmac_ros.cli.main import main
+from pointmac_ros.model.checkpoint import load_checkpoint
+from pointmac_ros.training.dataset import Views
+from pointmac_ros.training.preparation import SHARD
+from pointmac_ros.training.procedural import upright_shape
+from pointmac_ros.training.trainer import STATE
+
+open3d = pytest.importorskip("open3d", reason="simulating views needs Open3D")
+SMALL = ["--views", "48", "--validation-views", "12", "--batch-size", "4", "--threads", "1"]
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    """A run of one step on three families of meshes."""
+    folder = tmp_path_factory.mktemp("training")
+    for index, family in enumerate(["box", "can", "mug"] * 2):
+        shape = upright_shape(family, np.random.default_rng(index))
+        mesh = open3d.t.geometry.TriangleMesh(
+            shape.vertices.astype("f4"), shape.triangles.astype("i4")
+        )
+        open3d.io.write_triangle_mesh(str(folder / f"{family}_{index}.ply"), mesh.to_legacy())
+    assert (
+        main(
+            ["train", "--out", str(folder / "run"), "--meshes", str(folder), "--steps", "1", *SMALL]
+        )
+        == 0
+    )
+    return folder / "run"
+
+
+def fresh_copy(prepared, folder):
+    """The views and the recipe, with no training done."""
+    shutil.copytree(prepared, folder, ignore=shutil.ignore_patterns("state.*", "model.*"))
+    return ["train", "--out", str(folder), "--threads", "1"]
+
+
+def test_validation_families_are_not_trained_on(prepared):
+    training, validation = (
+        set(SHARD.read(prepared / f"views/{split}-0000.safetensors")[1]["families"])
+        for split in ("training", "validation")
+    )
+    assert (len(validation), training ^ validation) == (1, {"box", "can", "mug"})
+
+
+def test_each_hint_is_dropped_part_of_the_time(prepared):
+    views = Views(prepared.glob("views/training-*"))
+    batch = views.batch(np.arange(480) % 48, np.random.default_rng(0))
+    assert all(0.4 < share < 0.95 for share in batch.scans.facts[:, :3].mean(0))
+    assert torch.cdist(batch.scans.points[:48], batch.points[:48]).amin(2).median() < 0.04
+
+
+def test_training_lowers_the_error_without_open3d(prepared, tmp_path, device, caplog, monkeypatch):
+    monkeypatch.setitem(sys.modules, "open3d", None)
+    command = [*fresh_copy(prepared, tmp_path / "run"), "--device", device]
+    assert main([*command, "--steps", "1"]) == main([*command, "--steps", "50"]) == 0
+    first, last = map(float, re.findall(r"validation error ([\d.]+)%", caplog.text))
+    assert last < 0.8 * first
+    (result,) = Completer.load(tmp_path / "run/model.safetensors").complete([cluster_of(can())])
+    assert result.steps == 3
+
+
+def test_a_killed_run_resumes_to_the_same_weights(prepared, tmp_path):
+    options = ["--steps", "12", "--save-every", "0", "--device", "cpu"]
+    command, state = (
+        [*fresh_copy(prepared, tmp_path / "killed"), *options],
+        tmp_path / "killed/state.safetensors",
+    )
+    with subprocess.Popen([sys.executable, "-m", "pointmac_ros", *command]) as process:
+        while not state.exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert 0 < STATE.read(state)[1]["step"] < 12
+    assert main(command) == main([*fresh_copy(prepared, tmp_path / "whole"), *options]) == 0
+    killed, whole = (
+        load_checkpoint(tmp_path / run / "model.safetensors") for run in ("killed", "whole")
+    )
+    torch.testing.assert_close(killed.state_dict(), whole.state_dict(), rtol=0, atol=1e-6)
+
+
+def test_two_processes_share_a_run(prepared, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    torchrun += [
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    ]
+    command = [*fresh_copy(prepared, tmp_path / "run"), "--steps", "3", "--device", "cpu"]
+    run = subprocess.run(
+        [*torchrun, "-m", "pointmac_ros", *command], capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    assert run.stderr.count("validation error") == 1
+    assert STATE.read(tmp_path / "run/state.safetensors")[1]["step"] == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "line"),
+    [
+        (["--seed", "5"], "was started with --seed 0, not 5"),
+        (["--steps", "0"], "--steps must be at least 1"),
+    ],
+)
+def test_a_wrong_option_is_one_line(prepared, options, line, capsys):
+    assert main(["train", "--out", str(prepared), *options]) == 1
+    (printed,) = capsys.readouterr().err.splitlines()
+    assert line in printed
+
+
+def test_a_mistyped_folder_leaves_nothing_behind(tmp_path, capsys):
+    assert main(["train", "--out", str(tmp_path / "run"), "--meshes", str(tmp_path / "typo")]) == 1
+    assert "typo is not a folder" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
