@@ -40,7 +40,7 @@ def nodes(context: LaunchContext) -> list[Action]:
     if not params_file.is_file():  # launch_ros would only warn, and run on the defaults
         raise FileNotFoundError(f"params_file {params_file} does not exist")
     overrides = {
-        # Text stays text: left to guess, launch reads a frame named 123E5 as a number.
+        # Text stays text: left to guess, launch reads a frame named 123 as a number.
         setting.name: ParameterValue(
             LaunchConfiguration(setting.name), value_type=str if setting.type is str else None
         )

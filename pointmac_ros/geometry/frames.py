@@ -29,7 +29,7 @@ class ObjectFrame:
         view = unit(view) if lengths(view) > 1e-6 * size else np.zeros(3)
         if up is None:
             up = _widest_direction(offsets, across=view)
-        forward = view - (view @ up) * up
+        forward: Floats = view - (view @ up) * up
         if lengths(forward) < _STEEPEST_VIEW:
             forward = np.cross(_widest_direction(offsets, across=up), up)
             # The sensor sees the side that bulges towards it, so turn the hollow side forward.

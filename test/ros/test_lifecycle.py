@@ -96,9 +96,9 @@ def test_a_wrong_parameter_stops_start_up_with_one_line(tmp_path, parameters, ca
 def test_ros2_launch(tmp_path):
     (tmp_path / "mine.yaml").write_text("/**: {ros__parameters: {steps: 1, budget_ms: 0.001}}")
     command = ["ros2", "launch", "pointmac_ros", "completion.launch.py", "params_file:=mine.yaml"]
-    command += ["budget_ms:=0", "ignore_labels:=[0, 1]", "gravity_frame:=123E5"]
+    command += ["budget_ms:=0", "ignore_labels:=[0, 1]", "gravity_frame:=123"]
     with running(tmp_path, command, "namespace:={}") as robot:
-        (item,) = robot.ask(robot.cloud(CAN, "123E5"))[1].objects
+        (item,) = robot.ask(robot.cloud(CAN, "123"))[1].objects
         assert (item.status, item.steps) == (item.COMPLETED, 1)
         assert robot.stop() == 0
         assert "process has finished cleanly" in robot.log
