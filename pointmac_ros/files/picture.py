@@ -25,7 +25,7 @@ def write_picture(path: Path, records: Records, sensor: Floats, up: Floats) -> N
     axes = _view_axes(vectors(records).mean(0) - sensor, up)
     points, normals = vectors(records) @ axes, vectors(records, "normal_") @ axes
     observed = records["observed"].astype(bool)
-    light = 0.3 + 0.7 * ((1 + normals @ unit(np.array([-0.4, 0.7, 0.6]))) / 2) ** 1.5
+    light = 0.35 + 0.65 * (1 + normals @ unit(np.array([-0.3, 0.6, 0.75]))) / 2
     colours = np.where(observed[:, None], to_rgb(_MEASURED), to_rgb(_INFERRED)) * light[:, None]
     low, high = np.quantile(points[:, :2], [0.0005, 0.9995], axis=0)
     margin = 0.05 * lengths(high - low) + 1e-3
@@ -35,12 +35,13 @@ def write_picture(path: Path, records: Records, sensor: Floats, up: Floats) -> N
     figure = Figure(
         (2 * _PANEL_INCHES, _PANEL_INCHES * tallness + 0.6), facecolor=_PAPER, layout="constrained"
     )
+    size = float(np.clip(2e5 / len(points), 4, 16))
     panels = [
         ("What the sensor measured, seen from the side", _MEASURED, observed),
         ("With what pointmac_ros inferred", _INFERRED, np.ones_like(observed)),
     ]
     for panel, (title, colour, shown) in zip(figure.subplots(1, 2), panels, strict=True):
-        _scatter(panel, points[shown], colours[shown].clip(0, 1), size=4e4 / max(len(points), 4000))
+        _scatter(panel, points[shown], colours[shown].clip(0, 1), size)
         panel.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
         panel.set_title(title, color=colour, fontsize=15, pad=10)
     png = io.BytesIO()
@@ -61,6 +62,6 @@ def _view_axes(line_of_sight: Floats, up: Floats) -> Floats:
 def _scatter(panel: Axes, points: Floats, colours: Floats, size: float) -> None:
     far_first = points[:, 2].argsort()
     x, y, _ = points[far_first].T
-    panel.scatter(x, y, s=max(2.5 * size, 3), c=colours[far_first], linewidths=0)
+    panel.scatter(x, y, s=size, c=colours[far_first], linewidths=0)
     panel.set_aspect("equal")
     panel.set_axis_off()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.signals import SignalHandlerOptions
 
 from pointmac_ros.errors import InputError, one_line
@@ -25,7 +26,7 @@ def run_node(ros_arguments: Sequence[str], stop: threading.Event) -> bool:
         try:
             started = stop.is_set() or node.autostart()
             while started and not stop.is_set():
-                executor.spin_once(timeout_sec=0.1)
+                _spin_once(executor, node)
             return started
         finally:
             node.release()
@@ -33,3 +34,14 @@ def run_node(ros_arguments: Sequence[str], stop: threading.Event) -> bool:
             node.destroy_node()
     finally:
         rclpy.shutdown()
+
+
+def _spin_once(executor: SingleThreadedExecutor, node: CompletionNode) -> None:
+    try:
+        executor.spin_once(timeout_sec=0.1)
+    except rclpy_implementation.RCLError as error:
+        # rclpy raises when asked for a transition that the state lacks, as a manager that
+        # expects an unconfigured node will ask of one that started itself.
+        if "transition" not in str(error).lower():
+            raise
+        node.get_logger().warning(f"refused a lifecycle request: {one_line(error)}")

@@ -61,6 +61,19 @@ def test_a_manager_can_cycle_it_and_retry_a_failed_configure(tmp_path):
         assert robot.stop() == 0
 
 
+def test_a_transition_that_does_not_apply_leaves_it_running(tmp_path):
+    from lifecycle_msgs.msg import Transition
+    from lifecycle_msgs.srv import ChangeState
+
+    with running(tmp_path, node_command()) as robot:
+        client = robot.node.create_client(ChangeState, "pointmac/change_state")
+        robot.ask(robot.cloud(CAN))
+        robot.wait(client.service_is_ready)
+        client.call_async(ChangeState.Request(transition=Transition(id=CONFIGURE)))
+        robot.wait(lambda: "refused a lifecycle request" in robot.log)
+        assert robot.ask(robot.cloud(CAN))[0].width
+
+
 def test_an_exception_costs_one_frame(tmp_path):
     sabotage = """
 import sys, pointmac_ros.cli.main as cli, pointmac_ros.pipeline.pipeline as pipeline
