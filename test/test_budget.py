@@ -33,6 +33,7 @@ def clock(monkeypatch):
     charge(completer_module, "admit", 2)
     charge(jobs.JobBatch, "step", 1)
     charge(jobs.JobBatch, "finish", 3)
+    clock.charge = charge
     return clock
 
 
@@ -56,6 +57,16 @@ def test_objects_come_before_steps_and_the_budget_holds(timed, clock, budget_ms,
     assert max(r.steps for r in results) == steps
     for late in results[completed:]:
         np.testing.assert_array_equal(late.points, cluster.points)
+
+
+def test_time_is_kept_for_passing_the_rest_through(clock):
+    clock.charge(completer_module, "as_measured", 1)
+    completer = Completer.load(device="cpu")
+    completer.warm_up()
+    clusters, start = [cluster_of(can())] * 30, clock.ms
+    results = completer.complete(clusters, budget_ms=51)
+    assert clock.ms - start <= 51
+    assert sum(r.status == "completed" for r in results) == 5
 
 
 def test_priority_goes_first_and_then_the_nearest(timed):

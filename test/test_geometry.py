@@ -3,7 +3,7 @@ import pytest
 from scans import block, can, seen
 from scipy.spatial.transform import Rotation
 
-from pointmac_ros.geometry.boxes import fit_box
+from pointmac_ros.geometry.boxes import fit_box, rough_box
 from pointmac_ros.geometry.frames import ObjectFrame
 from pointmac_ros.geometry.outliers import before_gap, in_crowd
 from pointmac_ros.geometry.planes import dominant_plane
@@ -44,11 +44,27 @@ def test_a_block_gets_its_own_box(turn, upright):
     assert (np.abs((points - box.center) @ box.rotation) <= box.size / 2 + 1e-9).all()
 
 
+@pytest.mark.parametrize("up", [UP, None])
+def test_a_rough_box_still_holds_every_point(up):
+    points = np.r_[block()[0], [[0, 0.5, 0]]]
+    box = rough_box(points, up)
+    assert (np.abs((points - box.center) @ box.rotation) <= box.size / 2 + 1e-9).all()
+    assert (box.size[0] >= box.size[1], np.linalg.det(box.rotation)) == (True, pytest.approx(1))
+
+
 @pytest.mark.parametrize("distance", [0.4, 30, 1e8])
 def test_a_clump_behind_the_object_lies_beyond_a_gap(distance):
     body = seen(can())
     kept = before_gap(np.r_[body[:60] / 10 + [distance, 0, 0], body])
     assert kept.tolist() == [False] * 60 + [True] * len(body)
+
+
+def test_the_far_end_of_an_occluded_object_is_no_stray():
+    bar = np.random.default_rng(0).uniform(0, [0.5, 0.04, 0], (9000, 3))
+    visible = bar[(bar[:, 0] < 0.3) | (bar[:, 0] > 0.475)]
+    assert before_gap(visible).all()
+    assert before_gap(visible[:45]).all()
+    assert not before_gap(np.r_[visible, visible[:600] + 2])[len(visible) :].any()
 
 
 def test_scattered_strays_have_no_crowd_but_a_thin_leg_has():

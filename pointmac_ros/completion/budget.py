@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-Stage = Literal["admit", "encode", "step", "finish"]
+Stage = Literal["admit", "encode", "step", "finish", "refuse"]
 _SMOOTHING = 0.25
 
 

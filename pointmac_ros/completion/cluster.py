@@ -75,7 +75,7 @@ def _numbers(name: str, value: npt.ArrayLike) -> Floats:
     try:
         with np.errstate(invalid="ignore"):  # drivers send signalling NaNs
             return np.asarray(value, np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} must be numbers: {one_line(error)}") from error
 
 

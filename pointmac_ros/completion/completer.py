@@ -78,7 +78,9 @@ class Completer:
         )
         for _ in range(2):
             self._costs = Costs()  # the first pass's times are those of compiling
-            self.complete([cluster, cluster], steps=2)
+            self.complete(
+                [cluster, cluster, Cluster(100 * cluster.points)], steps=2
+            )  # one too large
         self._warm = True
 
     def complete(
@@ -117,22 +119,26 @@ class Completer:
         ]
         jobs: dict[int, Job] = {}
         refused: dict[int, Completion] = {}
-        for index in sorted(range(len(clusters)), key=urgency.__getitem__):
+        for served, index in enumerate(sorted(range(len(clusters)), key=urgency.__getitem__), 1):
             finite, state = sightings[index], self._own(clusters[index].state)
+            # Every job so far must still be finished, and everyone behind at least passed through.
+            owed = (len(jobs) + 1) * (costs["encode"] + costs["finish"])
+            owed += (len(clusters) - served) * costs["refuse"]
             outcome: Job | Status = Status.OUT_OF_TIME
             if len(finite.points) < self.limits.min_points:
                 outcome = Status.TOO_FEW_POINTS
-            elif deadline.allows(
-                costs["admit"] + (len(jobs) + 1) * (costs["encode"] + costs["finish"])
-            ):
+            elif deadline.allows(costs["admit"] + owed):
                 with costs.measuring("admit", 1):
                     outcome = admit(finite, state, self.limits, count)
             if isinstance(outcome, Job):
                 jobs[index] = outcome
             else:
-                refused[index] = as_measured(finite, outcome, 0, state)
+                with costs.measuring("refuse", 1):
+                    refused[index] = as_measured(finite, outcome, 0, state)
         if not jobs:
             costs.relax("admit", "encode", "finish")
+        if not refused:
+            costs.relax("refuse")
         return jobs, refused
 
     def _encode(self, jobs: list[Job]) -> list[JobBatch]:

@@ -7,7 +7,7 @@ from pointmac_ros.completion.admission import Sighting
 from pointmac_ros.completion.cluster import AdaptationState
 from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.geometry.arrays import Floats, Ints, lengths, unit
-from pointmac_ros.geometry.boxes import Box, fit_box
+from pointmac_ros.geometry.boxes import Box, fit_box, rough_box
 from pointmac_ros.geometry.frames import ObjectFrame
 from pointmac_ros.geometry.neighbours import nearest
 
@@ -58,11 +58,11 @@ def as_measured(
     points = sighting.points.copy()
     box, normals = Box(np.zeros(3), np.eye(3), np.zeros(3)), np.zeros_like(points)
     if len(points):
-        box = fit_box(points, sighting.frame(), upright=sighting.up is not None)
+        box = rough_box(points, sighting.up)
         normals = unit(
             points - box.center if sighting.origins is None else sighting.origins - points
         )
-        normals[~normals.any(1)] = box.rotation[:, 2]
+        normals[lengths(normals) == 0] = box.rotation[:, 2]
     count = len(points)
     return Completion(
         points, np.ones(count, bool), normals, np.zeros(count), box, status, steps, state

@@ -1,6 +1,7 @@
 """Array types, and the decorator that compiles our CPU kernels."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -17,7 +18,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels release the GIL, so ROS keeps spinning."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    jit = partial(numba.njit, nogil=True, error_model="numpy")
+    try:
+        return cast(Function, jit(cache=True)(function))
+    except RuntimeError:  # nowhere to write a cache, as in a read-only container
+        return cast(Function, jit(cache=False)(function))
 
 
 def as_columns(points: torch.Tensor) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.frames import ObjectFrame
+from pointmac_ros.geometry.thinning import spread_out
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,22 @@ def fit_box(points: Floats, frame: ObjectFrame, upright: bool) -> Box:
     else:
         starts = (np.linalg.eigh(local @ local.T)[1], np.eye(3))
         axes = min((_tumble(local, s) for s in starts), key=lambda a: _bulk(local, a))
-    along = axes.T @ local
+    return _enclose(local, axes, frame)
+
+
+def rough_box(points: Floats, up: Floats | None) -> Box:
+    """A box round all points (N > 0), for when time is short: a few of them choose its axes."""
+    frame = ObjectFrame.fit(spread_out(points, 256), up, None)
+    local = frame.to_local(points)
+    axes = _turn_tight(np.ascontiguousarray(spread_out(local, 256).T), np.eye(3))
+    box = _enclose(local.T, axes, frame)
+    if box.size[0] >= box.size[1]:
+        return box
+    return Box(box.center, box.rotation[:, [1, 0, 2]] * [1, -1, 1], box.size[[1, 0, 2]])
+
+
+def _enclose(columns: Floats, axes: Floats, frame: ObjectFrame) -> Box:
+    along = axes.T @ columns
     low, high = along.min(1), along.max(1)
     centre = frame.to_world(axes @ (low + high) / 2)
     return Box(centre, frame.rotation @ axes, (high - low) * frame.size)

@@ -1,4 +1,4 @@
-"""Even thinning of large clouds, in time linear in their size."""
+"""Thinning large clouds, in time at most linear in their size."""
 
 import numpy as np
 
@@ -25,6 +25,13 @@ def thin_evenly(points: Floats, limit: int) -> Ints:
         if len(kept) <= limit and (len(kept) > limit / 2 or tries > _MOST_REFINEMENTS):
             return kept
         cell *= 1.1 * np.sqrt(len(kept) / limit)  # a surface fills cells as 1 / cell²
+
+
+def spread_out(points: Floats, count: int) -> Floats:
+    """At most `count` points, in constant time. Golden-ratio steps do not beat with image rows."""
+    if len(points) <= count:
+        return points
+    return points[(np.arange(count) * 0.6180339887 % 1 * len(points)).astype(np.int64)]
 
 
 @kernel
