@@ -91,6 +91,19 @@ def test_a_killed_run_resumes_to_the_same_weights(prepared, tmp_path):
     torch.testing.assert_close(killed.state_dict(), whole.state_dict(), rtol=0, atol=1e-6)
 
 
+def test_a_kill_during_simulation_leaves_no_worker_behind(tmp_path):
+    command = ["train", "--out", str(tmp_path), "--validation-views", "12", "--threads", "2"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "pointmac_ros", *command], stdout=subprocess.PIPE
+    )
+    while not list(tmp_path.glob("views/*.safetensors")):
+        assert process.poll() is None
+        time.sleep(0.1)
+    process.kill()
+    process.communicate(timeout=30)  # the workers hold the pipe open for as long as they live
+    assert len(Views(tmp_path.glob("views/validation-*"))) == 12
+
+
 def test_two_processes_share_a_run(prepared, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]

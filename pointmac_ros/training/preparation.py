@@ -2,6 +2,8 @@
 
 import math
 import multiprocessing
+import os
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -81,9 +83,21 @@ def _run(jobs: list[_Job], workers: int) -> None:
                 progress.update(job.run())
             return
         spawn = multiprocessing.get_context("spawn")  # torch's and Open3D's threads do not fork
-        pool = ProcessPoolExecutor(workers, spawn, torch.set_num_threads, (1,))
+        pool = ProcessPoolExecutor(workers, spawn, _start_worker)
         try:
             for views in pool.map(_Job.run, jobs):
                 progress.update(views)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    torch.set_num_threads(1)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """A pool's workers would wait for ever for a parent that was killed."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
