@@ -27,7 +27,7 @@ rosidl_generate_interfaces(${PROJECT_NAME}
 install(DIRECTORY ${PROJECT_NAME}/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}"
   PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
-install(PROGRAMS scripts/completion_node DESTINATION lib/${PROJECT_NAME})
+install(PROGRAMS scripts/pointmac DESTINATION lib/${PROJECT_NAME} RENAME completion_node)
 install(PROGRAMS scripts/pointmac DESTINATION bin)
 
 ament_export_dependencies(rosidl_default_runtime)

@@ -14,16 +14,16 @@ from launch import Action, LaunchContext, LaunchDescription
 from pointmac_ros.pipeline.settings import Settings
 
 CONFIG = Path(get_package_share_directory("pointmac_ros"), "config")
+FROM_FILE = "from params_file"
 ARGUMENTS = {
     "clusters": ("clusters", "The PointCloud2 topic with the segmented points."),
     "params_file": (str(CONFIG / "completion.yaml"), "The node's parameters."),
     "namespace": ("", "The namespace of the node and its topics."),
-    "use_sim_time": ("false", "Follow /clock, as with a bag or a simulator."),
+    "use_sim_time": (FROM_FILE, "Follow /clock, as with a bag or a simulator."),
     "log_level": ("info", "debug, info, warn or error."),
     "rviz": ("false", "Start RViz too."),
     "fixed_frame": ("base_link", "RViz's fixed frame."),
 }
-FROM_FILE = "from params_file"
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -47,7 +47,9 @@ def nodes(context: LaunchContext) -> list[Action]:
         for setting in fields(Settings)
         if LaunchConfiguration(setting.name).perform(context) != FROM_FILE
     }
-    clock = {"use_sim_time": ParameterValue(LaunchConfiguration("use_sim_time"), value_type=bool)}
+    clock = {}
+    if (use_sim_time := LaunchConfiguration("use_sim_time")).perform(context) != FROM_FILE:
+        clock["use_sim_time"] = ParameterValue(use_sim_time, value_type=bool)
     common = {"namespace": LaunchConfiguration("namespace"), "output": "screen"}
     completion = Node(
         package="pointmac_ros",
@@ -62,7 +64,7 @@ def nodes(context: LaunchContext) -> list[Action]:
         package="rviz2",
         executable="rviz2",
         arguments=["-d", str(CONFIG / "completion.rviz"), "-f", LaunchConfiguration("fixed_frame")],
-        parameters=[clock],
+        parameters=[str(params_file), clock],
         condition=IfCondition(LaunchConfiguration("rviz")),
         **common,
     )

@@ -64,6 +64,7 @@ def test_a_viewpoint_is_the_sensor(tmp_path):
     [
         ("", "cannot be read as a PCD"),
         ("ply\nformat ascii 1.0\n", "cannot be read as a PCD"),
+        (PCD.replace("VERSION 0.7", "VERSION .5"), "missing or wrong VERSION"),
         (PCD.replace("4 5 6 8\n", ""), "promises 2 points, but holds 1"),
         (PCD.replace("x y z", "x y w"), "no field named z"),
     ],

@@ -58,9 +58,9 @@ def test_an_empty_cloud_needs_no_fields():
     assert frame_of(view_cloud(message([], 0, rows=[]))).points.shape == (0, 3)
 
 
-def test_a_nan_label_marks_a_point_of_no_object():
+def test_a_point_with_a_nan_label_is_ignored():
     cloud = message([*XYZ, ("label", 12, "f")], 16, rows=[(1, 1, 1, np.nan), (1, 1, 1, 4)])
-    assert frame_of(view_cloud(cloud)).labels.tolist() == [-1, 4]
+    assert frame_of(view_cloud(cloud)).labels.tolist() == [4]
 
 
 def with_field(**changes):
@@ -76,7 +76,8 @@ def with_field(**changes):
         (message(XYZ, 12, data=bytes(71)), "71 bytes, but 6 × 1 points of 12 bytes need 72"),
         (message(XYZ, 12, data=bytes(144)), "144 bytes"),
         (message(XYZ, 12, width=0), "72 bytes"),
-        (message(XYZ, 12, point_step=0), "field x ends beyond its point_step"),
+        (message(XYZ, 12, point_step=0, row_step=0, data=b""), "x ends beyond its point_step"),
+        (message(XYZ, 12, point_step=2**32 - 1), "72 bytes"),
         (message(XYZ, 12, height=2, row_step=20), "row_step"),
         (message(XYZ, 12, width=2**32 - 1), "the limit is"),
         (with_field(offset=9), "field z ends beyond"),
@@ -89,6 +90,21 @@ def with_field(**changes):
 def test_a_malformed_cloud_is_refused_with_its_cause(cloud, cause):
     with pytest.raises(InputError, match=cause):
         frame_of(view_cloud(cloud))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_header_raises_anything_but_an_input_error(seed):
+    rng, extremes = np.random.default_rng(seed), [0, 1, 2, 6, 12, 36, 72, 2**31, 2**32 - 1]
+    outcomes = set()
+    for _ in range(300):
+        cloud = message(XYZ, 12)
+        for name in rng.choice(["height", "width", "point_step", "row_step"], 2):
+            setattr(cloud, name, int(rng.choice(extremes)))
+        try:
+            outcomes.add(len(frame_of(view_cloud(cloud)).points) == cloud.height * cloud.width)
+        except InputError:
+            outcomes.add("refused")
+    assert outcomes == {True, "refused"}
 
 
 def test_an_empty_answer_keeps_its_fields_and_step():

@@ -30,6 +30,10 @@ def test_labels_split_a_frame_and_invalid_points_are_dropped():
     assert split(Frame(points[:0], np.zeros(0, int)), []) == split(Frame(points[2:4]), []) == {}
 
 
+def test_minus_one_is_ignored_in_an_unsigned_field_too():
+    assert list(split(Frame(np.ones((2, 3)), np.array([2**32 - 1, 3])), [-1])) == [3]
+
+
 def test_too_many_labels_are_refused():
     with pytest.raises(InputError, match="5000 different labels"):
         split(Frame(np.ones((5000, 3)), np.arange(5000)), [])

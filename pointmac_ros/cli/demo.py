@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=int,
         metavar="LABEL",
-        help="labels that are not objects (default: -1, and those of the table or floor)",
+        help="labels, beside -1, that are not objects (default: those of the table or floor)",
     )
     parser.add_argument("--seed", type=at_least(0), default=0, help="chooses the simulated objects")
     parser.add_argument("--checkpoint", type=Path, help="default: the shipped weights")
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     scene = load_scene(arguments.scene, arguments.seed, arguments.ignore_labels)
     parameters = {
         "checkpoint": arguments.checkpoint and str(arguments.checkpoint),
-        "ignore_labels": scene.ignored or None,
+        "ignore_labels": scene.ignored,
         "gravity_frame": None if scene.frame.up is None else FRAME_ID,
         **{name: getattr(arguments, name) for name in ("device", "threads", "steps", "budget_ms")},
     }

@@ -41,12 +41,13 @@ def load_scene(path: Path | None, seed: int, ignored: list[int] | None) -> Scene
     try:
         if ignored is None:
             support = support_labels(frame)
-            ignored = [-1, *support]
+            ignored = support
             if support:
                 log.info(
                     "Taking labels %s as the table or floor; --ignore-labels overrides that",
                     support,
                 )
+        ignored = [-1, *ignored]
         if not split(frame, ignored):
             raise InputError("it holds no finite point of any object")
     except InputError as error:

@@ -9,7 +9,7 @@ from pointmac_ros.cli import demo, node, train
 from pointmac_ros.errors import InputError, one_line
 
 _COMMANDS = {"demo": demo, "node": node, "train": train}
-_TOOLS = ("matplotlib", "open3d", "pypcd4", "scipy", "tqdm")
+_TOOLS = ("matplotlib", "open3d", "pydantic", "pypcd4", "scipy", "tqdm")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from pydantic import ValidationError
 from pypcd4 import PointCloud
 
 from pointmac_ros.errors import InputError, one_line
@@ -18,7 +19,7 @@ def read_pcd(path: Path) -> Frame:
     try:
         cloud = PointCloud.from_path(path)
     except Exception as error:  # pypcd4 lets out whatever its parsers raise
-        raise InputError(f"{path} cannot be read as a PCD file: {one_line(error)[:200]}") from error
+        raise InputError(f"{path} cannot be read as a PCD 0.7 file: {_cause(error)}") from error
     records = np.atleast_1d(cloud.pc_data)
     if len(records) != cloud.metadata.points:
         raise InputError(
@@ -33,3 +34,12 @@ def read_pcd(path: Path) -> Frame:
         raise InputError(f"{path}: {one_line(error)}") from error
     viewpoint = np.array(cloud.metadata.viewpoint[:3])
     return replace(frame, sensor_origin=viewpoint) if viewpoint.any() else frame
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return one_line(error)
+    lines = dict.fromkeys(
+        str(problem["loc"][0]).upper() for problem in error.errors() if problem["loc"]
+    )
+    return f"its header has a missing or wrong {', '.join(lines) or 'line'}"

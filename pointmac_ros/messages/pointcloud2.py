@@ -30,7 +30,6 @@ def view_cloud(message: Any, names: tuple[str, ...] = ("x", "y", "z", *LABEL_FIE
         raise InputError(f"it is {width} × {height} points, yet has {len(message.data)} bytes")
     if height * width > MOST_CLOUD_POINTS:
         raise InputError(f"it has {height * width} points, and the limit is {MOST_CLOUD_POINTS}")
-    layout = _layout(message, names)
     # Hand-built clouds often leave row_step unset, which is harmless if their rows are packed.
     row_step = message.row_step if height > 1 and message.row_step else width * step
     if row_step < width * step:
@@ -40,7 +39,9 @@ def view_cloud(message: Any, names: tuple[str, ...] = ("x", "y", "z", *LABEL_FIE
             f"its data has {len(message.data)} bytes, but {width} × {height} points "
             f"of {step} bytes need {height * row_step}"
         )
-    return np.ndarray((height, width), layout, message.data, strides=(row_step, step))
+    return np.ndarray(
+        (height, width), _layout(message, names), message.data, strides=(row_step, step)
+    )
 
 
 def fill_cloud(message: Any, records: Records, make_field: Callable[..., Any]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import Floats, Ints
+from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.pipeline.frame import Frame, FrameObject
 
 Records = npt.NDArray[np.void]
@@ -32,7 +32,17 @@ def frame_of(records: Records) -> Frame:
     name = next((name for name in LABEL_FIELDS if name in (records.dtype.names or ())), None)
     with np.errstate(invalid="ignore"):  # drivers send signalling NaNs
         points = vectors(records)
-        return Frame(points, None if name is None else _whole(records[name].ravel(), name, points))
+        if name is None:
+            return Frame(points)
+        labels = records[name].ravel()
+        if labels.dtype.kind == "f":  # as Python publishers often store them, with NaN for none
+            usable = np.isfinite(labels) & np.isfinite(points).all(1)
+            points, labels = points[usable], labels[usable]
+            if (wrong := (labels != labels.round()) | (np.abs(labels) >= 2**32)).any():
+                raise InputError(
+                    f"its field {name} must hold whole numbers, not {labels[wrong][0]:g}"
+                )
+        return Frame(points, labels.astype(np.int64))
 
 
 def require_coordinates(names: Collection[str]) -> None:
@@ -76,12 +86,3 @@ def completed_records(objects: Sequence[FrameObject]) -> Records:
             rows[axis], rows[f"normal_{axis}"] = result.points[:, column], result.normals[:, column]
         start += len(rows)
     return records
-
-
-def _whole(labels: Floats, name: str, points: Floats) -> Ints:
-    """Python publishers often store labels as floats, with NaN for none. Those become -1."""
-    if labels.dtype.kind == "f":
-        labels = np.where(np.isfinite(labels) & np.isfinite(points).all(1), labels, -1)
-        if (wrong := (labels != labels.round()) | (np.abs(labels) >= 2**32)).any():
-            raise InputError(f"its field {name} must hold whole numbers, not {labels[wrong][0]:g}")
-    return labels.astype(np.int64)

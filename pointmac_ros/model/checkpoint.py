@@ -3,8 +3,6 @@
 from dataclasses import asdict
 from pathlib import Path
 
-import torch
-
 from pointmac_ros.errors import InputError, one_line
 from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.network import PointMAC
@@ -25,8 +23,10 @@ def load_checkpoint(path: Path) -> PointMAC:
         config = ModelConfig(**details["config"])
     except (KeyError, TypeError, InputError) as error:
         raise InputError(f"checkpoint {path} has no valid config: {one_line(error)}") from error
-    with torch.device("meta"):  # shapes only: a wrong config must not get to claim memory
-        network = PointMAC(config)
+    if config.least_weights > sum(tensor.numel() for tensor in weights.values()):
+        # Found before building the network, so that a wrong config cannot claim gigabytes.
+        raise InputError(f"checkpoint {path} does not match its config: it has too few weights")
+    network = PointMAC(config)
     expected = network.state_dict()
     for name in sorted(expected.keys() | weights.keys()):
         if (
@@ -37,7 +37,5 @@ def load_checkpoint(path: Path) -> PointMAC:
             raise InputError(f"checkpoint {path} does not match its config, at tensor {name!r}")
         if not weights[name].isfinite().all():
             raise InputError(f"checkpoint {path} has NaN or Inf in tensor {name!r}")
-    # Copied, because the file is memory-mapped and someone may overwrite it while we run.
-    copies = {name: tensor.to(torch.float32, copy=True) for name, tensor in weights.items()}
-    network.load_state_dict(copies, assign=True)
+    network.load_state_dict(weights)
     return network.eval().requires_grad_(False)

@@ -38,3 +38,9 @@ class ModelConfig:
             raise InputError(f"heads ({self.heads}) must divide width and aux_width")
         if max(self.tokens, self.neighbours, self.aux_tokens) > self.points:
             raise InputError(f"tokens and neighbours cannot outnumber points ({self.points})")
+
+    @property
+    def least_weights(self) -> int:
+        """A floor on the network's size, from its largest layers."""
+        blocks = 10 * self.width**2 * (self.encoder_blocks + self.decoder_blocks)
+        return blocks + 2 * self.aux_width**2 * self.aux_tokens

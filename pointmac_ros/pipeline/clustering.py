@@ -19,7 +19,8 @@ def split(frame: Frame, ignore_labels: Collection[int]) -> dict[int | None, Clus
     groups: dict[int | None, Floats] = {None: points} if len(points) else {}
     plane = None
     if labels is not None:
-        ignored = np.isin(labels, list(ignore_labels))
+        # Modulo 2³², since -1 in the usual uint32 field arrives as 4294967295.
+        ignored = np.isin(labels % 2**32, [label % 2**32 for label in ignore_labels])
         objects = points[~ignored]
         groups = _by_label(objects, labels[~ignored])
         plane = _support(points[ignored], objects, frame.up)

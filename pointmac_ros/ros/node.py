@@ -2,7 +2,8 @@
 
 import time
 import traceback
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
@@ -96,30 +97,29 @@ class CompletionNode(LifecycleNode):
     def _on_cloud(self, message: PointCloud2) -> None:
         now = time.monotonic()
         self._health.count("received")
-        try:
+        with self._containing_faults(message.header):
             # Checked here, so that a malformed message cannot displace a good one that is waiting.
-            arrival = Arrival(message.header, view_cloud(message), now)
-        except InputError as error:
-            self._drop(error)
-            return
-        if self._worker.offer(arrival):
-            self._health.count("skipped")
+            if self._worker.offer(Arrival(message.header, view_cloud(message), now)):
+                self._health.count("skipped")
 
     def _answer(self, arrival: Arrival) -> None:
         assert self._pipeline is not None
-        try:
+        with self._containing_faults(arrival.header):
             frame = self._transforms.add_hints(frame_of(arrival.records), arrival.header)
             self._pipeline.settings = self._configuration.settings
             objects = self._pipeline.process(frame, arrival.time)
             self._outputs.publish(arrival.header, objects, time.monotonic() - arrival.time)
             self._health.answered(objects, time.monotonic() - arrival.time)
+
+    @contextmanager
+    def _containing_faults(self, header: Header) -> Iterator[None]:
+        """Whatever goes wrong costs this frame, and no other."""
+        try:
+            yield
         except InputError as error:
-            self._drop(error)
-        except Exception as error:  # it costs this frame, and no other
+            self._health.count("malformed")
+            self._health.warn(f"dropped a cloud: {error}")
+        except Exception as error:
             self._health.count("failed")
             self._health.error(f"a frame failed: {one_line(error)}", traceback.format_exc())
-            self._outputs.publish_failure(arrival.header, one_line(error))
-
-    def _drop(self, error: InputError) -> None:
-        self._health.count("malformed")
-        self._health.warn(f"dropped a cloud: {error}")
+            self._outputs.publish_failure(header, one_line(error))

@@ -59,6 +59,7 @@ def _check_for_typos(node: Node) -> None:
     for name in node._parameter_overrides:  # rclpy has no public way to list them
         if node.has_parameter(name) or name.startswith("qos_overrides."):
             continue
-        if similar := difflib.get_close_matches(name.lower(), _SETTINGS, n=1, cutoff=0.8):
+        similar = difflib.get_close_matches(name.lower(), _SETTINGS, n=1, cutoff=0.8)
+        if similar and not name.startswith(f"{similar[0]}_"):  # device_id is no typo of device
             raise InputError(f"there is no parameter {name!r}; did you mean {similar[0]}?")
         node.get_logger().warning(f"ignoring the unknown parameter {name!r}")

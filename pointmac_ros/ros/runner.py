@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 
 import rclpy
+from rclpy.exceptions import ParameterException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.signals import SignalHandlerOptions
@@ -20,7 +21,7 @@ def run_node(ros_arguments: Sequence[str], stop: threading.Event) -> bool:
     except RuntimeError as error:
         raise InputError(f"ROS did not start: {one_line(error)}") from error
     try:
-        node = CompletionNode()
+        node = _create_node()
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         try:
@@ -34,6 +35,13 @@ def run_node(ros_arguments: Sequence[str], stop: threading.Event) -> bool:
             node.destroy_node()
     finally:
         rclpy.shutdown()
+
+
+def _create_node() -> CompletionNode:
+    try:
+        return CompletionNode()
+    except ParameterException as error:  # one of ROS's own
+        raise InputError(one_line(error)) from error
 
 
 def _spin_once(executor: SingleThreadedExecutor, node: CompletionNode) -> None:

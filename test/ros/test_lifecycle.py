@@ -36,7 +36,7 @@ def set_parameter(robot, name, value):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_it_activates_itself_and_stops_cleanly_in_mid_frame(tmp_path, number):
+def test_it_activates_itself_and_stops_cleanly_while_fed(tmp_path, number):
     with running(tmp_path, [POINTMAC, "node", "--ros-args", "--params-file", str(CONFIG)]) as robot:
         robot.ask(robot.cloud(CAN))
         robot.input.publish(robot.cloud(CAN))
@@ -46,7 +46,9 @@ def test_it_activates_itself_and_stops_cleanly_in_mid_frame(tmp_path, number):
 
 
 def test_a_manager_can_cycle_it_and_retry_a_failed_configure(tmp_path):
-    with running(tmp_path, node_command(autostart=False, budget_ms=0, checkpoint="typo")) as robot:
+    with running(
+        tmp_path, node_command(autostart=False, device_id=0, budget_ms=0, checkpoint="typo")
+    ) as robot:
         assert robot.diagnosis()[0].message == "not active"
         assert not change_state(robot, CONFIGURE)
         assert set_parameter(robot, "checkpoint", "").successful
@@ -95,6 +97,7 @@ sys.exit(cli.main())"""
         ({"steps": "many"}, "steps must be a whole number"),
         ({"budget": 50}, "no parameter 'budget'; did you mean budget_ms?"),
         ({"checkpoint": "absent.safetensors"}, "absent.safetensors does not exist"),
+        ({"use_sim_time": 1}, "use_sim_time"),
         ({"device": "cuda:63"}, "'cuda:63' was asked for"),
     ],
 )
