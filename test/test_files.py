@@ -32,7 +32,13 @@ def read(tmp_path, text):
 
 @pytest.mark.parametrize(
     "text",
-    [PCD, PCD.replace("\n", "\r\n"), PCD + "\n\n", PCD.replace("x y z label", "X Y Z Cluster_ID")],
+    [
+        PCD,
+        PCD.replace("\n", "\r\n"),
+        PCD + " \n\n",
+        PCD.replace("\n", " \n").replace("1 2", "1\t 2"),
+        PCD.replace("x y z label", "X Y Z Cluster_ID"),
+    ],
 )
 def test_a_text_file_as_people_save_it(tmp_path, text):
     frame = read(tmp_path, text)

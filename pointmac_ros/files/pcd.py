@@ -1,5 +1,7 @@
 """Reading a labelled PCD file."""
 
+import io
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +19,7 @@ def read_pcd(path: Path) -> Frame:
     if not path.is_file():
         raise InputError(f"{path} is not a file")
     try:
-        cloud = PointCloud.from_path(path)
+        cloud = PointCloud.from_fileobj(io.BytesIO(_tidied(path.read_bytes())))
     except Exception as error:  # pypcd4 lets out whatever its parsers raise
         raise InputError(f"{path} cannot be read as a PCD 0.7 file: {_cause(error)}") from error
     records = np.atleast_1d(cloud.pc_data)
@@ -34,6 +36,13 @@ def read_pcd(path: Path) -> Frame:
         raise InputError(f"{path}: {one_line(error)}") from error
     viewpoint = np.array(cloud.metadata.viewpoint[:3])
     return replace(frame, sensor_origin=viewpoint) if viewpoint.any() else frame
+
+
+def _tidied(content: bytes) -> bytes:
+    """pypcd4 splits text rows at single spaces, and editors leave tabs and spare spaces."""
+    if not re.search(rb"(?m)^DATA\s+ascii", content[:4096]):
+        return content
+    return b"\n".join(b" ".join(line.split()) for line in content.splitlines() if line.strip())
 
 
 def _cause(error: Exception) -> str:
