@@ -24,7 +24,7 @@ class Recipe:
     procedural_share: float = _option(0.5, "the share of shapes that are procedural", most=1)
     views: int = _option(190_464, "training views to simulate", least=1)
     validation_views: int = _option(3072, "validation views to simulate", least=1)
-    steps: int = _option(16_000, "optimiser steps; may be changed on resuming", least=1)
+    steps: int = _option(13_000, "optimiser steps; may be changed on resuming", least=1)
     batch_size: int = _option(64, "views in a step", least=1)
     learning_rate: float = _option(0.008, "Muon's peak rate; AdamW takes a quarter of it", 1e-9, 1)
     seed: int = _option(0, "seeds the views, the initial weights and the batches", most=2**31)
