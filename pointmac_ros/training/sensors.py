@@ -35,6 +35,10 @@ def depth_view(shape: Shape, caster: RayCaster, rng: Generator) -> tuple[Floats,
         ragged = 1 + 0.4 * _smooth_noise(seen.shape, 8, rng)
         seen &= from_edge > min(erosion, 0.4 * from_edge.max()) * ragged
     seen &= _unhidden(silhouette, rng)
+    if rng.random() < 0.04:  # glass returns next to nothing: a bottle but for its label, a lid
+        level = (origin[2] + rays[..., 2] * ranges) / shape.extent[2]
+        glass = np.abs(level - rng.random()) < rng.uniform(0.08, 0.22)
+        seen &= ~glass | (rng.random(seen.shape) < 0.03)
 
     noise = min(rng.uniform(0.0002, 0.0022) * max(distance, 0.7) ** 1.6, 0.01 * shape.diagonal)
     if rng.random() < 0.1:

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from pointmac_ros.completion.admission import Sighting, clean, sample_evenly
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import Floats, Ints
+from pointmac_ros.geometry.arrays import Floats, Ints, lengths
 from pointmac_ros.training.procedural import procedural_shape
 from pointmac_ros.training.raycasting import RayCaster
 from pointmac_ros.training.sensors import depth_view, lidar_view
@@ -76,7 +76,8 @@ def _view(
     look: Callable[[], tuple[Floats, Floats]], rng: Generator
 ) -> tuple[Floats, Floats, Ints] | None:
     """One look, or now and then a few gathered, cleaned exactly as the completer cleans them."""
-    looks = [look() for _ in range(rng.integers(2, _MOST_POSES + 1) if rng.random() < 0.08 else 1)]
+    count = rng.integers(2, _MOST_POSES + 1) if rng.random() < 0.1 else 1
+    looks = [look(), *(_misplaced(*look(), rng) for _ in range(count - 1))]
     points = np.concatenate([points for points, _ in looks])
     origins = np.concatenate([np.broadcast_to(origin, points.shape) for points, origin in looks])
     if len(points) < _FEWEST_POINTS:
@@ -86,3 +87,9 @@ def _view(
     poses = np.resize([origin for _, origin in looks], (_MOST_POSES, 3))
     pose_of = (np.asarray(sample.origins)[:, None] == poses).all(-1).argmax(1)
     return sample.points, poses, pose_of
+
+
+def _misplaced(points: Floats, origin: Floats, rng: Generator) -> tuple[Floats, Floats]:
+    """A further look, which a robot's localisation never puts in quite the right place."""
+    error = rng.uniform(0, 0.004) * lengths(origin) * rng.normal(size=3)
+    return points + error, origin + error
