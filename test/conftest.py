@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from pointmac_ros import Completer
-from pointmac_ros.training.tabletop import simulate_tabletop
+from pointmac_ros.training.simulator.tabletop import simulate_tabletop
 
 # Set before ROS starts, and inherited by every node: no test may reach a real robot.
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"

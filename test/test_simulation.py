@@ -3,11 +3,11 @@ import pytest
 from scans import mean_distance
 
 from pointmac_ros import InputError
-from pointmac_ros.training.meshes import family_of, held_out, read_meshes
-from pointmac_ros.training.procedural import MAKERS, cuboid, upright_shape
-from pointmac_ros.training.raycasting import RayCaster
-from pointmac_ros.training.sensors import depth_view, lidar_view
-from pointmac_ros.training.shapes import Shape, join
+from pointmac_ros.training.simulator.meshes import family_of, held_out, read_meshes
+from pointmac_ros.training.simulator.procedural import MAKERS, cuboid, upright_shape
+from pointmac_ros.training.simulator.raycasting import RayCaster
+from pointmac_ros.training.simulator.sensors import depth_view, lidar_view
+from pointmac_ros.training.simulator.shapes import Shape, join
 
 pytest.importorskip("open3d", reason="ray casting needs Open3D")
 TETRAHEDRON = "v 0 0 0\nv {0} 0 0\nv 0 {0} 0\nv 0 0 {0}\nf 1 2 3\nf 1 2 4\nf 1 3 4\nf 2 3 4\n"

@@ -16,7 +16,7 @@ from pointmac_ros.cli.main import main
 from pointmac_ros.model.checkpoint import load_checkpoint
 from pointmac_ros.training.dataset import Views
 from pointmac_ros.training.preparation import SHARD
-from pointmac_ros.training.procedural import upright_shape
+from pointmac_ros.training.simulator.procedural import upright_shape
 from pointmac_ros.training.trainer import STATE
 
 open3d = pytest.importorskip("open3d", reason="simulating views needs Open3D")

@@ -11,7 +11,7 @@ from pointmac_ros.files.pcd import read_pcd
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.pipeline.clustering import split, support_labels, valid_points
 from pointmac_ros.pipeline.frame import Frame
-from pointmac_ros.training.tabletop import TABLE_LABEL, simulate_tabletop
+from pointmac_ros.training.simulator.tabletop import TABLE_LABEL, simulate_tabletop
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from pointmac_ros.completion.normalisation import normalise
 from pointmac_ros.geometry.arrays import Floats, Ints, unit
 from pointmac_ros.model.batch import Scans
 from pointmac_ros.training.preparation import SHARD
-from pointmac_ros.training.simulation import VIEWS_PER_SPECIMEN
+from pointmac_ros.training.simulator.shards import VIEWS_PER_SPECIMEN
 
 _NO_SENSOR, _NO_UP, _NO_PLANE = 0.12, 0.2, 0.3  # a plane tells up, so it goes whenever up does
 _UP = np.array([0.0, 0, 1])

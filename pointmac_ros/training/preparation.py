@@ -14,10 +14,10 @@ import torch
 from tqdm import tqdm
 
 from pointmac_ros.tensor_files import TensorFormat
-from pointmac_ros.training.meshes import held_out, read_meshes
 from pointmac_ros.training.recipe import Recipe
-from pointmac_ros.training.shapes import Shape
-from pointmac_ros.training.simulation import VIEWS_PER_SPECIMEN, simulate_shard
+from pointmac_ros.training.simulator.meshes import held_out, read_meshes
+from pointmac_ros.training.simulator.shapes import Shape
+from pointmac_ros.training.simulator.shards import VIEWS_PER_SPECIMEN, simulate_shard
 
 SHARD = TensorFormat("shard of views", version=1)
 _SHARD_SPECIMENS = 256

@@ -8,7 +8,7 @@ from pointmac_ros.model.auxiliary import Corruption
 from pointmac_ros.model.network import PointMAC
 from pointmac_ros.training.dataset import Views
 from pointmac_ros.training.losses import surface_errors
-from pointmac_ros.training.simulation import SURFACE_POINTS
+from pointmac_ros.training.simulator.shards import SURFACE_POINTS
 
 _BATCH_SIZE = 16
 

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from pointmac_ros.geometry.arrays import Floats, Mask, lengths, unit
-from pointmac_ros.training.raycasting import RayCaster
-from pointmac_ros.training.shapes import Shape
+from pointmac_ros.training.simulator.raycasting import RayCaster
+from pointmac_ros.training.simulator.shapes import Shape
 
 _MOST_PIXELS = 76  # across the object; more would only be thinned away
 

@@ -11,10 +11,10 @@ from numpy.random import Generator
 from pointmac_ros.completion.admission import Sighting, clean, sample_evenly
 from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import Floats, Ints, lengths
-from pointmac_ros.training.procedural import procedural_shape
-from pointmac_ros.training.raycasting import RayCaster
-from pointmac_ros.training.sensors import depth_view, lidar_view
-from pointmac_ros.training.shapes import Shape, vary
+from pointmac_ros.training.simulator.procedural import procedural_shape
+from pointmac_ros.training.simulator.raycasting import RayCaster
+from pointmac_ros.training.simulator.sensors import depth_view, lidar_view
+from pointmac_ros.training.simulator.shapes import Shape, vary
 
 VIEW_POINTS = 512
 SURFACE_POINTS = 2048

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.training.shapes import Shape, join
+from pointmac_ros.training.simulator.shapes import Shape, join
 
 _SEGMENTS = 32
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats, unit
 from pointmac_ros.pipeline.frame import Frame
-from pointmac_ros.training.procedural import cuboid, upright_shape
-from pointmac_ros.training.raycasting import RayCaster
+from pointmac_ros.training.simulator.procedural import cuboid, upright_shape
+from pointmac_ros.training.simulator.raycasting import RayCaster
 
 TABLE_LABEL = 0
 _PLACES = {

@@ -9,7 +9,7 @@ import numpy as np
 
 from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import lengths
-from pointmac_ros.training.shapes import Shape
+from pointmac_ros.training.simulator.shapes import Shape
 
 SUFFIXES = (".ply", ".stl", ".obj", ".off", ".glb")
 _LARGEST = 40.0  # metres

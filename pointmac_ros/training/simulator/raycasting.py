@@ -8,7 +8,7 @@ import torch
 
 from pointmac_ros.geometry.arrays import Floats, Ints, lengths, unit
 from pointmac_ros.geometry.sampling import farthest_points
-from pointmac_ros.training.shapes import Shape
+from pointmac_ros.training.simulator.shapes import Shape
 
 
 class Hits(NamedTuple):

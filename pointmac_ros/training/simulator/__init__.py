@@ -1,0 +1,1 @@
+"""Shapes, and how depth cameras and LiDARs see them."""
