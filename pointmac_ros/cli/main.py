@@ -5,11 +5,11 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from pointmac_ros.cli import demo, node, train
+from pointmac_ros.cli import ablate, demo, evaluate, node, train
 from pointmac_ros.errors import InputError, one_line
 
-_COMMANDS = {"demo": demo, "node": node, "train": train}
-_TOOLS = ("matplotlib", "open3d", "pydantic", "pypcd4", "scipy", "tqdm")
+_COMMANDS = {"demo": demo, "node": node, "train": train, "evaluate": evaluate, "ablate": ablate}
+_TOOLS = ("h5py", "matplotlib", "open3d", "pydantic", "pypcd4", "scipy", "tqdm")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

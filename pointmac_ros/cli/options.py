@@ -1,7 +1,16 @@
 """Options that several commands share."""
 
 import argparse
-from collections.abc import Callable
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import torch
+
+    from pointmac_ros.training.trainer import Machine
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -16,3 +25,53 @@ def at_least(least: int) -> Callable[[str], int]:
 def add_device_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
     parser.add_argument("--threads", type=at_least(1), help="the most CPU threads to use")
+
+
+def device_for(arguments: argparse.Namespace) -> "torch.device":
+    import torch
+
+    from pointmac_ros.model.devices import choose_device
+
+    if arguments.threads:
+        torch.set_num_threads(arguments.threads)
+    return choose_device(arguments.device)
+
+
+def add_machine_options(parser: argparse.ArgumentParser) -> None:
+    add_device_options(parser)
+    parser.add_argument(
+        "--bfloat16",
+        action=argparse.BooleanOptionalAction,
+        help="mixed precision (default: on a GPU that has bfloat16; some CPUs gain from it too)",
+    )
+    parser.add_argument(
+        "--loaders",
+        type=at_least(0),
+        help="processes that draw batches ahead (default: up to 8 with CUDA, else none)",
+    )
+    parser.add_argument(
+        "--save-every",
+        type=at_least(0),
+        default=60,
+        metavar="SECONDS",
+        help="the most work that a kill can cost (default: %(default)s)",
+    )
+
+
+@contextmanager
+def machine_for(arguments: argparse.Namespace) -> Iterator["Machine"]:
+    import torch
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
+    from pointmac_ros.training.team import joined_team
+    from pointmac_ros.training.trainer import Machine
+
+    with joined_team(device_for(arguments)) as team, logging_redirect_tqdm():
+        if not team.leads:
+            logging.disable(logging.INFO)
+        cuda, bfloat16, loaders = team.device.type == "cuda", arguments.bfloat16, arguments.loaders
+        if bfloat16 is None:
+            bfloat16 = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        if loaders is None:
+            loaders = min(8, (os.cpu_count() or 1) // team.size - 1) if cuda else 0
+        yield Machine(team, bfloat16, max(loaders, 0), arguments.save_every)

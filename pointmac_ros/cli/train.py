@@ -1,12 +1,13 @@
-"""Simulate views of meshes and procedural shapes, and train a model on them."""
+"""Train or fine-tune a model, on simulated views of meshes or on a benchmark."""
 
 import argparse
 import logging
-from dataclasses import fields
+from dataclasses import Field, fields
 from pathlib import Path
+from typing import Any
 
-from pointmac_ros.cli.options import add_device_options, at_least
-from pointmac_ros.training.recipe import Recipe, flag
+from pointmac_ros.cli.options import add_machine_options, machine_for
+from pointmac_ros.training.recipe import FINE_TUNING, Recipe, flag
 
 log = logging.getLogger(__name__)
 
@@ -19,50 +20,63 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the run's folder; a run that is already there resumes (default: %(default)s)",
     )
     for option in fields(Recipe):
-        default = f" (default: {option.default})" if option.default != "" else ""
-        parser.add_argument(
-            flag(option.name), type=type(option.default), help=option.metadata["help"] + default
-        )
-    add_device_options(parser)
+        add_recipe_option(parser, option)
     parser.add_argument(
-        "--bfloat16", action="store_true", help="mixed precision, for hardware that has bfloat16"
+        "--prepare-only",
+        action="store_true",
+        help="stop once the views are ready, to train on another machine",
     )
-    parser.add_argument(
-        "--save-every",
-        type=at_least(0),
-        default=60,
-        metavar="SECONDS",
-        help="the most work that a kill can cost (default: %(default)s)",
-    )
+    add_machine_options(parser)
+
+
+def add_recipe_option(
+    parser: argparse.ArgumentParser, option: "Field[Any]", default: Any = None
+) -> None:
+    """An option that is left out stays None, so that a resumed run can keep its own value."""
+    defaults = [f"default: {default or option.default}"] if option.default != "" else []
+    if default is None and option.name in FINE_TUNING:
+        defaults.append(f"with --from: {FINE_TUNING[option.name]}")
+    kind: dict[str, Any] = {"type": type(option.default), "choices": option.metadata.get("choices")}
+    if type(option.default) is bool:
+        kind = {"action": argparse.BooleanOptionalAction}
+    elif "path" in option.metadata:
+        kind = {"type": _resolved, "metavar": "PATH"}
+    help = option.metadata["help"] + (f" ({'; '.join(defaults)})" if defaults else "")
+    parser.add_argument(flag(option.name), dest=option.name, help=help, **kind)
+
+
+def asked_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    options = {option.name: getattr(arguments, option.name, None) for option in fields(Recipe)}
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def run(arguments: argparse.Namespace) -> int:
     import torch
-    from tqdm.contrib.logging import logging_redirect_tqdm
 
-    from pointmac_ros.model.devices import choose_device
-    from pointmac_ros.training.dataset import Views
+    from pointmac_ros.model.checkpoint import SHIPPED
     from pointmac_ros.training.optimiser import require_muon
-    from pointmac_ros.training.preparation import prepare_views
-    from pointmac_ros.training.team import joined_team
+    from pointmac_ros.training.run import Run
     from pointmac_ros.training.trainer import Trainer
 
-    require_muon()
-    device = choose_device(arguments.device)
-    if arguments.threads:
-        torch.set_num_threads(arguments.threads)
-    if arguments.meshes:
-        arguments.meshes = str(Path(arguments.meshes).resolve())
-    options = {option.name: getattr(arguments, option.name) for option in fields(Recipe)}
-    asked = {name: value for name, value in options.items() if value is not None}
-    with joined_team(device) as team, logging_redirect_tqdm():
-        if not team.leads:
-            logging.disable(logging.INFO)
-        with team.leader_first():
-            recipe = Recipe.for_run(arguments.out, asked)
-            training, validation = prepare_views(arguments.out, recipe, torch.get_num_threads())
-        log.info("training on %s", team.device)
-        trainer = Trainer(arguments.out, recipe, team, arguments.bfloat16)
-        trainer.train(Views(training), Views(validation), arguments.save_every)
-    log.info("wrote %s", trainer.checkpoint)
+    asked = asked_of(arguments)
+    if asked.get("start") == "shipped":
+        asked["start"] = str(SHIPPED)
+    if not arguments.prepare_only:
+        require_muon()
+    with machine_for(arguments) as machine:
+        with machine.team.leader_first():
+            defaults = FINE_TUNING if "start" in asked else {}
+            recipe = Recipe.for_run(arguments.out, asked, defaults, changeable=("steps", "data"))
+            run = Run(arguments.out, recipe)
+            training, validation = run.prepare(torch.get_num_threads())
+        if arguments.prepare_only:
+            log.info("prepared %s; train with --out and no other option", run.folder)
+            return 0
+        log.info("training on %s", machine.team.device)
+        Trainer(run, machine).train(training, validation)
+    log.info("wrote %s", run.checkpoint)
     return 0
+
+
+def _resolved(text: str) -> str:
+    return text if text == "shipped" else str(Path(text).expanduser().resolve())

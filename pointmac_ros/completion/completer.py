@@ -21,10 +21,9 @@ from pointmac_ros.completion.restoration import as_measured
 from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import lengths, unit
-from pointmac_ros.model.auxiliary import Corruption
-from pointmac_ros.model.checkpoint import SHIPPED, load_checkpoint
+from pointmac_ros.model.checkpoint import SHIPPED, load_checkpoint, require_unposed
 from pointmac_ros.model.devices import choose_device
-from pointmac_ros.model.network import PointMAC
+from pointmac_ros.model.network import Network
 
 _BATCH_SIZE = 16
 
@@ -34,14 +33,14 @@ log = logging.getLogger(__name__)
 class Completer:
     """Remembers no object: only how long its stages take. Call it from one thread at a time."""
 
-    def __init__(self, network: PointMAC, device: torch.device, limits: Limits) -> None:
-        self.device, self.limits = device, limits
+    def __init__(
+        self, network: Network, device: torch.device, limits: Limits, guarded: bool = True
+    ) -> None:
+        """Use `load`. Only the ablation's control turns off the guard against harmful steps."""
+        self.device, self.limits, self._guarded = device, limits, guarded
         self.default_steps = network.config.steps
-        self._network_id = hashlib.sha256(
-            safetensors.torch.save(network.tail.state_dict())
-        ).hexdigest()
+        self._network_id = hashlib.sha256(safetensors.torch.save(network.state_dict())).hexdigest()
         self._network = network.to(device)
-        self._corruption = Corruption.draw(network.config, 0, device)
         self._costs, self._warm = Costs(), False
 
     @classmethod
@@ -58,9 +57,11 @@ class Completer:
         """
         chosen = choose_device(str(device))
         with torch.inference_mode(False):  # adaptation needs gradients, whatever the caller's mode
-            network = load_checkpoint(
-                SHIPPED if checkpoint is None else Path(checkpoint).expanduser()
-            )
+            path = SHIPPED if checkpoint is None else Path(checkpoint).expanduser()
+            network = load_checkpoint(path)
+            if network.config.preset == "pcn":
+                raise InputError(f"{path} is the PCN baseline, with no normals or uncertainty")
+            require_unposed(network, path)
             completer = cls(network, chosen, limits or Limits())
         log.info("device %s: completing on %s", device, chosen)
         return completer
@@ -68,19 +69,13 @@ class Completer:
     def warm_up(self) -> None:
         """Compile the kernels and learn what each stage costs, so that no frame is late."""
         rng = np.random.default_rng(0)
-        ball = (
-            0.04
-            * self.limits.max_size
-            * unit(rng.normal(size=(4 * self.limits.measured_points, 3)))
-        )
-        cluster = Cluster(
-            ball[ball[:, 0] > 0], sensor_origin=[self.limits.max_size, 0, 0], up=[0, 0, 1]
-        )
+        reach, count = self.limits.max_size, 4 * self.limits.measured_points
+        ball = 0.04 * reach * unit(rng.normal(size=(count, 3)))
+        cluster = Cluster(ball[ball[:, 0] > 0], sensor_origin=[reach, 0, 0], up=[0, 0, 1])
+        too_large = Cluster(100 * cluster.points)
         for _ in range(2):
             self._costs = Costs()  # the first pass's times are those of compiling
-            self.complete(
-                [cluster, cluster, Cluster(100 * cluster.points)], steps=2
-            )  # one too large
+            self.complete([cluster, cluster, too_large], steps=2)
         self._warm = True
 
     def complete(
@@ -146,7 +141,7 @@ class Completer:
         for start in range(0, len(jobs), _BATCH_SIZE):
             members = jobs[start : start + _BATCH_SIZE]
             with self._costs.measuring("encode", len(members)):
-                batches.append(JobBatch(members, self._network, self._corruption))
+                batches.append(JobBatch(members, self._network, self.device))
         return batches
 
     def _adapt(self, batches: list[JobBatch], steps: int, deadline: Deadline) -> None:
@@ -154,8 +149,8 @@ class Completer:
         reserve = costs["finish"] * sum(map(len, batches))
         for step in range(steps):
             for batch in batches:
-                # The first step also encodes the noisy copies.
-                cost = costs["step"] + (costs["encode"] if step == 0 else 0)
+                # The first step also encodes the noisy copies, and commits to checking the result.
+                cost = costs["step"] + (2 * costs["encode"] if step == 0 else 0)
                 if not deadline.allows(cost * len(batch) + reserve):
                     if step == 0:
                         costs.relax("step")
@@ -167,7 +162,7 @@ class Completer:
         results = []
         for batch in batches:
             with self._costs.measuring("finish", len(batch)):
-                results += batch.finish(self.limits.surface_points, self._network_id)
+                results += batch.finish(self.limits, self._network_id, self._guarded)
         return results
 
     def _own(self, state: AdaptationState | None) -> AdaptationState | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -12,10 +13,9 @@ from pointmac_ros.completion.limits import MOST_POINTS, Limits
 from pointmac_ros.completion.normalisation import normalise
 from pointmac_ros.completion.restoration import as_measured, restore
 from pointmac_ros.completion.result import Completion, Status
-from pointmac_ros.geometry.arrays import lengths
-from pointmac_ros.model.adaptation import Adaptation
-from pointmac_ros.model.auxiliary import Corruption
-from pointmac_ros.model.network import PointMAC
+from pointmac_ros.geometry.arrays import Floats, lengths
+from pointmac_ros.model.adaptation import begin
+from pointmac_ros.model.network import Network
 
 _SMALLEST = 1e-3  # metres; anything less is one point, measured many times
 
@@ -47,15 +47,15 @@ def admit(
 class JobBatch:
     """Making one encodes its jobs. Then take any number of steps, and finish."""
 
-    def __init__(self, jobs: Sequence[Job], network: PointMAC, corruption: Corruption) -> None:
-        self._jobs, self._steps = jobs, 0
-        self._device = corruption.noise.device
+    def __init__(self, jobs: Sequence[Job], network: Network, device: torch.device) -> None:
+        self._jobs, self._steps, self._device = jobs, 0, device
         scans, self._frames = normalise([job.sample for job in jobs])
-        fresh = np.zeros(network.tail.offset_count, np.float32)
-        offsets = np.stack([fresh if job.state is None else job.state.offsets for job in jobs])
-        self._adaptation = Adaptation(
-            network, scans.to(self._device), torch.from_numpy(offsets).to(self._device), corruption
-        )
+        offsets = None
+        if any(job.state for job in jobs):
+            fresh = np.zeros(network.offset_count, np.float32)
+            rows = np.stack([job.state.offsets if job.state else fresh for job in jobs])
+            offsets = torch.from_numpy(rows).to(device)
+        self._adaptation = begin(network, scans.to(device), offsets)
         self._wait_for_device()
 
     def __len__(self) -> int:
@@ -66,18 +66,22 @@ class JobBatch:
         self._steps += 1
         self._wait_for_device()
 
-    def finish(self, surface_points: int, network_id: str) -> list[Completion]:
-        points, normals, uncertainty = self._adaptation.decode().sample(surface_points)
-        surfaces = torch.cat([points, normals, uncertainty[..., None]], -1).cpu().double().numpy()
-        offsets = self._adaptation.offsets.cpu().numpy()
+    def finish(self, limits: Limits, network_id: str, guarded: bool) -> list[Completion]:
+        surfaces, offsets = self._adaptation.answer(guarded)
+
+        @cache
+        def sampled(count: int) -> Floats:
+            points, normals, uncertainty = surfaces.sample(count)
+            return torch.cat([points, normals, uncertainty[..., None]], -1).cpu().numpy()
+
+        def sample_of(row: int, count: int) -> Floats:
+            return sampled(count)[row].astype(np.float64)
+
+        states = [AdaptationState(row.copy(), network_id) for row in offsets.cpu().numpy()]
         return [
-            restore(
-                job.cleaned, frame, surface, self._steps, AdaptationState(row.copy(), network_id)
-            )
+            restore(job.cleaned, frame, partial(sample_of, row), limits, self._steps, states[row])
             or as_measured(job.finite, Status.POOR_FIT, self._steps, None)
-            for job, frame, surface, row in zip(
-                self._jobs, self._frames, surfaces, offsets, strict=True
-            )
+            for row, (job, frame) in enumerate(zip(self._jobs, self._frames, strict=True))
         ]
 
     def _wait_for_device(self) -> None:

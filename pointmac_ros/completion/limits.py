@@ -19,6 +19,8 @@ class Limits:
     """Measured points past this count are thinned evenly."""
     surface_points: int = 2048
     """Samples of the whole predicted surface. Those that fill a gap are the inferred points."""
+    min_inferred_points: int = 0
+    """The surface is sampled more densely until its gaps hold this many, unless it has next to none."""
 
     def __post_init__(self) -> None:
         for name, (least, most) in RANGES.items():
@@ -31,4 +33,5 @@ RANGES: dict[str, tuple[float, float]] = {
     "max_size": (0.01, 1000.0),
     "measured_points": (1024, 65_536),
     "surface_points": (512, 65_536),
+    "min_inferred_points": (0, 16_384),
 }

@@ -13,9 +13,14 @@ from pointmac_ros.model.batch import Scans
 _FARTHEST_PLANE = 3.0  # in object sizes; a plane beyond that says nothing about the shape
 
 
-def normalise(samples: Sequence[Sighting]) -> tuple[Scans, list[ObjectFrame]]:
-    """A batch from the results of `sample_evenly`, and the frame that each was put in."""
-    frames = [sample.frame() for sample in samples]
+def normalise(
+    samples: Sequence[Sighting], frame: ObjectFrame | None = None
+) -> tuple[Scans, list[ObjectFrame]]:
+    """A batch from the results of `sample_evenly`, and the frame that each was put in.
+
+    That is each one's own, unless a benchmark prescribes a `frame`.
+    """
+    frames = [frame or sample.frame() for sample in samples]
     columns = zip(*map(_scan, samples, frames), strict=True)
     return Scans(*(torch.from_numpy(np.array(column, np.float32)) for column in columns)), frames
 

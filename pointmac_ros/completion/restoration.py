@@ -1,49 +1,50 @@
 """From the network's surface back to the cluster's frame, joined with what was measured."""
 
 import numpy as np
-import torch
 
 from pointmac_ros.completion.admission import Sighting
 from pointmac_ros.completion.cluster import AdaptationState
+from pointmac_ros.completion.gaps import Sampler, fill_gaps
+from pointmac_ros.completion.limits import Limits
 from pointmac_ros.completion.result import Completion, Status
-from pointmac_ros.geometry.arrays import Floats, Ints, lengths, unit
+from pointmac_ros.geometry.arrays import Floats, lengths, unit
 from pointmac_ros.geometry.boxes import Box, fit_box, rough_box
 from pointmac_ros.geometry.frames import ObjectFrame
-from pointmac_ros.geometry.neighbours import nearest
+from pointmac_ros.geometry.neighbours import nearest_rows
 
-# Both in object sizes.
-_GAP = 0.04  # an inferred point nearer than this to a measured one adds nothing
-_WORST_FIT = 0.1  # the mean distance from the measured points to the predicted surface
+_WORST_FIT = 0.15  # the mean distance from measured points to the surface, in object sizes
 
 
 def restore(
-    measured: Sighting, frame: ObjectFrame, surface: Floats, steps: int, state: AdaptationState
+    measured: Sighting,
+    frame: ObjectFrame,
+    sample: Sampler,
+    limits: Limits,
+    steps: int,
+    state: AdaptationState,
 ) -> Completion | None:
-    """The completed object, or None if the surface does not fit what was measured.
-
-    `surface` (M, 7) is in `frame`: position, normal and uncertainty.
-    """
+    """The completed object, or None if the surface does not fit what was measured."""
+    surface = sample(limits.surface_points)
     if not np.isfinite(surface).all():
         return None
-    predicted, normals, uncertainty = surface[:, :3], surface[:, 3:6], surface[:, 6]
+    predicted, normals = surface[:, :3], surface[:, 3:6]
     local = frame.to_local(measured.points)
-    closest = _nearest(local, predicted)
+    closest = nearest_rows(local, predicted)
     misfit = local - predicted[closest]
     if lengths(misfit).mean() > _WORST_FIT:
         return None
-    if measured.plane is not None:
-        predicted = _above(predicted, frame.plane_to_local(measured.plane), local)
-    missing = lengths(predicted - local[_nearest(predicted, local)]) > _GAP
+    plane = None if measured.plane is None else frame.plane_to_local(measured.plane)
+    inferred = fill_gaps(sample, local, plane, limits)
 
-    points = np.concatenate([measured.points, frame.to_world(predicted[missing])])
+    points = np.concatenate([measured.points, frame.to_world(inferred[:, :3])])
     measured_normals = _facing_sensor(normals[closest] @ frame.rotation.T, measured)
     # The scan's scatter about the smooth predicted surface stands for the sensor's noise.
     noise = np.median(np.abs((misfit * normals[closest]).sum(1)))
     return Completion(
         points=points,
         observed=np.arange(len(points)) < len(local),
-        normals=np.concatenate([measured_normals, normals[missing] @ frame.rotation.T]),
-        uncertainty=np.r_[np.full(len(local), noise), uncertainty[missing]] * frame.size,
+        normals=np.concatenate([measured_normals, inferred[:, 3:6] @ frame.rotation.T]),
+        uncertainty=np.r_[np.full(len(local), noise), inferred[:, 6]] * frame.size,
         box=fit_box(points, frame, upright=measured.up is not None),
         status=Status.COMPLETED,
         steps=steps,
@@ -67,16 +68,6 @@ def as_measured(
     return Completion(
         points, np.ones(count, bool), normals, np.zeros(count), box, status, steps, state
     )
-
-
-def _nearest(queries: Floats, points: Floats) -> Ints:
-    return nearest(torch.from_numpy(queries)[None], torch.from_numpy(points)[None])[0].numpy()
-
-
-def _above(predicted: Floats, plane: Floats, measured: Floats) -> Floats:
-    """Lift points onto the support, or onto the lowest measured point if that lies deeper."""
-    floor = min(-plane[3], (measured @ plane[:3]).min())
-    return predicted + np.outer(np.maximum(floor - predicted @ plane[:3], 0), plane[:3])
 
 
 def _facing_sensor(normals: Floats, measured: Sighting) -> Floats:

@@ -9,6 +9,8 @@ import torch
 
 from pointmac_ros.geometry.arrays import Floats, Ints, as_columns, kernel
 
+_MOST_PAIRS = 2**26  # at once; a training batch of the benchmarks' clouds has billions
+
 
 def gather(values: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
     """Rows of values (B, N, C) at indices (B, ...), as (B, ..., C)."""
@@ -21,6 +23,11 @@ def nearest(queries: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
     if queries.is_cpu:
         return torch.from_numpy(_nearest(as_columns(queries), as_columns(points))).long()
     return nearest_torch(queries, points)
+
+
+def nearest_rows(queries: Floats, points: Floats) -> Ints:
+    """`nearest` for one pair of arrays, (Q, 3) and (N, 3)."""
+    return nearest(torch.from_numpy(queries)[None], torch.from_numpy(points)[None])[0].numpy()
 
 
 def k_nearest(queries: torch.Tensor, points: torch.Tensor, k: int) -> torch.Tensor:
@@ -40,7 +47,8 @@ def count_within(queries: torch.Tensor, points: torch.Tensor, radius: float) -> 
 
 def nearest_torch(queries: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
     """The twin of `nearest` for any device."""
-    return _squared_distances(queries, points).argmin(-1)
+    parts = queries.split(max(1, _MOST_PAIRS // (points.shape[0] * points.shape[1])), dim=1)
+    return torch.cat([_squared_distances(part, points).argmin(-1) for part in parts], dim=1)
 
 
 def k_nearest_torch(queries: torch.Tensor, points: torch.Tensor, k: int) -> torch.Tensor:

@@ -6,20 +6,22 @@ import torch
 from pointmac_ros.geometry.arrays import Floats, Ints, as_columns, kernel
 
 
-def farthest_points(points: torch.Tensor, count: int) -> torch.Tensor:
+def farthest_points(points: torch.Tensor, count: int, from_first: bool = False) -> torch.Tensor:
     """Indices (B, count) into points (B, N, 3), starting at the point farthest from the origin.
 
     Every prefix of the result is an even sample itself. With fewer than `count` distinct points,
-    the tail repeats index 0.
+    the tail repeats index 0. `from_first` starts at index 0 instead, as the benchmarks do.
     """
     if points.is_cpu:
-        return torch.from_numpy(_farthest_points(as_columns(points), count))
-    return farthest_points_torch(points, count)
+        return torch.from_numpy(_farthest_points(as_columns(points), count, from_first))
+    return farthest_points_torch(points, count, from_first)
 
 
-def farthest_points_torch(points: torch.Tensor, count: int) -> torch.Tensor:
+def farthest_points_torch(
+    points: torch.Tensor, count: int, from_first: bool = False
+) -> torch.Tensor:
     """The twin of `farthest_points` for any device."""
-    chosen = [points.square().sum(-1).argmax(1)]
+    chosen = [points.square().sum(-1).argmax(1) * (not from_first)]
     gap = torch.full_like(points[..., 0], torch.inf)
     for _ in range(count - 1):
         newest = points.take_along_dim(chosen[-1][:, None, None], dim=1)
@@ -29,7 +31,7 @@ def farthest_points_torch(points: torch.Tensor, count: int) -> torch.Tensor:
 
 
 @kernel
-def _farthest_points(clouds: Floats, count: int) -> Ints:
+def _farthest_points(clouds: Floats, count: int, from_first: bool) -> Ints:
     batch, _, size = clouds.shape
     chosen = np.empty((batch, count), np.int64)
     gap = np.empty(size, np.float32)
@@ -40,7 +42,7 @@ def _farthest_points(clouds: Floats, count: int) -> Ints:
         for i in range(size):
             gap[i] = x[i] * x[i] + y[i] * y[i] + z[i] * z[i]
         for k in range(count):
-            newest = _first_largest(bits)
+            newest = 0 if from_first and k == 0 else _first_largest(bits)
             chosen[b, k] = newest
             if k == 0:
                 gap[:] = np.inf

@@ -1,5 +1,6 @@
 """The Bi-Aux units: two tasks that need no ground truth, and so can be solved at test time."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -30,6 +31,13 @@ class Corruption(NamedTuple):
         sigma = torch.empty(config.points, 1).uniform_(0.001, 0.005, generator=generator)
         noise = (sigma * torch.randn(config.points, 3, generator=generator)).clamp(-0.02, 0.02)
         return cls(torch.where(masked, -torch.inf, 0.0).to(device), noise.to(device))
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def fixed(config: ModelConfig, device: torch.device) -> "Corruption":
+        """The draw used at test time."""
+        with torch.inference_mode(False):  # it outlives its first caller's mode
+            return Corruption.draw(config, 0, device)
 
 
 class TokenSynergyIntegrator(nn.Module):
@@ -108,7 +116,12 @@ class BiAux(nn.Module):
         self.reconstruction = MaskedReconstruction(config)
         self.denoising = ArtifactDenoising(config)
         # The paper starts λ at 0, where its weights are 0/0.
-        self.lambdas = nn.Parameter(torch.ones(2), requires_grad=False)
+        self.lambdas = nn.Parameter(torch.ones(2))
+
+    def weights(self) -> torch.Tensor:
+        """(2,): the paper's equation 6."""
+        weights = self.lambdas.square().log1p()
+        return weights / weights.sum()
 
     def forward(
         self,
@@ -117,13 +130,11 @@ class BiAux(nn.Module):
         noisy_tokens: torch.Tensor,
         corruption: Corruption,
     ) -> torch.Tensor:
-        """L_aux (B,), from the scan and the encoder's output for it, clean and with noise."""
+        """Both losses (B, 2), from the scan and the encoder's output for it, clean and noisy."""
         count = tokens.shape[1]
         noisy_centres = points[:, :count] + corruption.noise[:count]
         outputs = (
             self.reconstruction(self.integrator(tokens), points, corruption.mask),
             self.denoising(self.integrator(noisy_tokens), noisy_centres, noisy_tokens),
         )
-        losses = torch.stack([chamfer(out, points[:, : _UPSAMPLING * count]) for out in outputs], 1)
-        weights = self.lambdas.square().log1p()
-        return (losses * weights / weights.sum()).sum(1)
+        return torch.stack([chamfer(out, points[:, : _UPSAMPLING * count]) for out in outputs], 1)

@@ -25,6 +25,10 @@ class Scans(NamedTuple):
     def first(self, count: int) -> "Scans":
         return Scans(*(part[:count] for part in self))
 
+    def heights(self, points: torch.Tensor) -> torch.Tensor:
+        """(B, M, 1): of points (B, M, 3) above the support, or zeros if that is unknown."""
+        return (points * self.plane[:, None, :3]).sum(-1, keepdim=True) + self.plane[:, None, 3:]
+
 
 class Surface(NamedTuple):
     """Samples of each object's whole surface, the side that was seen included."""

@@ -1,12 +1,18 @@
 """The sizes of the network and how it adapts. Stored in every checkpoint."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 
 from pointmac_ros.errors import InputError
+
+PRESETS = ("shipped", "paper", "static", "pcn")
+"""`static` is the same network trained with no thought of adaptation, and `pcn` the baseline."""
 
 
 @dataclass(frozen=True)
 class ModelConfig:
+    preset: str = "shipped"
+    canonical: bool = False
+    """Whether it was trained on a benchmark, whose objects come posed and scaled."""
     points: int = 512
     """Points that the network sees of each object."""
     tokens: int = 64
@@ -26,10 +32,13 @@ class ModelConfig:
     steps: int = 3
     """K, the adaptation steps taken unless the caller says otherwise."""
     step_size: float = 0.05
-    """η, for plain gradient descent on the auxiliary loss."""
+    """η of the `paper` preset. The shipped one learns its steps."""
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
+        if self.preset not in PRESETS or type(self.canonical) is not bool:
+            raise InputError(f"preset must be one of {', '.join(PRESETS)}, and canonical a boolean")
+        for name in (field.name for field in fields(self) if field.type in (int, float)):
+            value = getattr(self, name)
             kinds = (int, float) if name == "step_size" else (int,)
             least = 0 if name in ("steps", "step_size") else 1
             if type(value) not in kinds or not least <= value <= 4096:
@@ -40,7 +49,11 @@ class ModelConfig:
             raise InputError(f"tokens and neighbours cannot outnumber points ({self.points})")
 
     @property
+    def adapts(self) -> bool:
+        return self.preset in ("shipped", "paper")
+
+    @property
     def least_weights(self) -> int:
         """A floor on the network's size, from its largest layers."""
         blocks = 10 * self.width**2 * (self.encoder_blocks + self.decoder_blocks)
-        return blocks + 2 * self.aux_width**2 * self.aux_tokens
+        return blocks + 2 * self.aux_width**2 * self.aux_tokens * self.adapts

@@ -27,6 +27,10 @@ class Patches(NamedTuple):
     anchors: torch.Tensor
     """(B, stages, anchors, 3): where the anchors stood before and after each block."""
 
+    @property
+    def centres(self) -> torch.Tensor:
+        return self.coefficients[:, :, 0, :3]
+
     def sample(self, count: int, shift: torch.Tensor | float = 0.5) -> Surface:
         """At least `count` points, on a lattice that `shift` (2,) slides over each patch."""
         each = math.ceil(count / self.coefficients.shape[1])

@@ -1,12 +1,14 @@
-"""The shared encoder E: a trunk that is the same for all objects, and a tail that each adapts.
+"""The shared encoder E: a trunk, and a short tail.
 
-Splitting it so is what makes adaptation cheap: the trunk runs once, and steps repeat the tail.
+Adapting only the tail is cheap, because the trunk then runs once for all steps.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import nn
+from torch.func import functional_call
 from torch.nn import functional
 
 from pointmac_ros.geometry.neighbours import gather, k_nearest
@@ -20,15 +22,20 @@ _NEIGHBOURHOOD = 0.1  # a typical radius, in object sizes
 class Features(NamedTuple):
     """The trunk's output, for T tokens."""
 
-    centres: torch.Tensor
-    """(B, T, 3)"""
+    scans: Scans
+    members: torch.Tensor
+    """(B, T, neighbours, 3): the points of each token's neighbourhood."""
     tokens: torch.Tensor
     """(B, T, width)"""
     hidden: torch.Tensor
     """(B, T, width): the input of the tail's linear layer."""
 
+    @property
+    def centres(self) -> torch.Tensor:
+        return self.scans.points[:, : self.tokens.shape[1]]
+
     def first(self, count: int) -> "Features":
-        return Features(*(part[:count] for part in self))
+        return Features(self.scans.first(count), *(part[:count] for part in self[1:]))
 
 
 class Trunk(nn.Module):
@@ -45,48 +52,56 @@ class Trunk(nn.Module):
             Block(width, config.heads) for _ in range(config.encoder_blocks)
         )
         self.hidden = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.SiLU())
+        self.offset_count = sum(weight.numel() for weight in self.parameters())
 
-    def forward(self, scans: Scans) -> Features:
+    def encode(self, scans: Scans) -> Features:
+        centres = scans.points[:, : self.config.tokens]
+        members = gather(scans.points, k_nearest(centres, scans.points, self.config.neighbours))
+        return Features(scans, members, *self(scans, members))
+
+    def adapted(self, features: Features, offsets: torch.Tensor) -> Features:
+        """The same scans again, each with its row of `offsets` added to all of the weights."""
+        shared = dict(self.named_parameters())
+        parts = offsets.split([weight.numel() for weight in shared.values()], dim=1)
+        own = {n: w + p.view(-1, *w.shape) for (n, w), p in zip(shared.items(), parts, strict=True)}
+        alone = Scans(*(part[:, None] for part in features.scans)), features.members[:, None]
+        tokens, hidden = torch.vmap(partial(functional_call, self))(own, alone)
+        return features._replace(tokens=tokens[:, 0], hidden=hidden[:, 0])
+
+    def forward(self, scans: Scans, members: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         count = self.config.tokens
         centres = scans.points[:, :count]
-        members = gather(scans.points, k_nearest(centres, scans.points, self.config.neighbours))
         shapes = self.point((members - centres[:, :, None]) / _NEIGHBOURHOOD).max(2).values
-        heights = (centres * scans.plane[:, None, :3]).sum(-1, keepdim=True) + scans.plane[
-            :, None, 3:
-        ]
+        heights = scans.heights(centres)
+        context = self.context(torch.cat([scans.facts, 2 * scans.plane, scans.rays.mean(1)], -1))
         tokens = (
             self.neighbourhood(torch.cat([shapes, scans.rays[:, :count], 2 * heights], dim=-1))
             + self.position(centres)
-            + self.context(torch.cat([scans.facts, 2 * scans.plane, scans.rays.mean(1)], -1))[
-                :, None
-            ]
+            + context[:, None]
         ).float()
         bias = proximity_bias(centres, centres, self.config.heads)
         for block in self.blocks:
             tokens = block(tokens, bias)
-        return Features(centres, tokens, self.hidden(tokens))
+        return tokens, self.hidden(tokens)
 
 
 class Tail(nn.Module):
-    """The encoder's last linear layer and its LayerNorm: the weights that adaptation changes.
-
-    An object's own weights are the shared ones plus its row of `offsets` (B, offset_count), so a
-    frame's objects adapt in one batch and the model is never copied.
-    """
+    """The encoder's last linear layer and its LayerNorm, which every preset that adapts changes."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.width = width = config.width
         self.linear = quiet_linear(width, width)
         self.norm = nn.LayerNorm(width)
-        self.offset_count = width * (width + 3)
+        self.offset_shape = (width + 3, width)  # the matrix, its bias, and the norm's two vectors
+        self.offset_count = (width + 3) * width
 
     def forward(self, features: Features, offsets: torch.Tensor | None = None) -> torch.Tensor:
         tokens = features.tokens + self.linear(features.hidden)
         if offsets is None:
             return self.norm(tokens)
-        weight, bias, gain, shift = offsets.unflatten(1, (-1, self.width)).split(
+        weight, bias, gain, shift = offsets.unflatten(1, self.offset_shape).split(
             [self.width, 1, 1, 1], dim=1
         )
-        tokens = functional.layer_norm(tokens + features.hidden @ weight.mT + bias, [self.width])
+        tokens = functional.layer_norm(tokens + features.hidden @ weight + bias, [self.width])
         return tokens * (self.norm.weight + gain) + (self.norm.bias + shift)

@@ -72,6 +72,10 @@ class Settings:
         "surface_points",
         "Samples of an object's predicted surface; those in gaps become inferred points.",
     )
+    min_inferred_points: int = _limit(
+        "min_inferred_points",
+        "Sample more densely until an object has this many, unless it was seen from all sides.",
+    )
     autostart: bool = _setting(
         True, "Configure and activate at start-up, with no lifecycle manager."
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ class Example(NamedTuple):
     sample: Sighting
     points: Floats
     normals: Floats
+    diagonal: float
 
 
 class Batch(NamedTuple):
@@ -32,14 +33,31 @@ class Batch(NamedTuple):
 
     scans: Scans
     points: torch.Tensor
-    normals: torch.Tensor
+    normals: torch.Tensor | None
+    """None for the benchmarks, which have none."""
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.scans.to(device), self.points.to(device), self.normals.to(device))
+        normals = None if self.normals is None else self.normals.to(device)
+        return Batch(self.scans.to(device), self.points.to(device), normals)
+
+    def first(self, count: int) -> "Batch":
+        normals = None if self.normals is None else self.normals[:count]
+        return Batch(self.scans.first(count), self.points[:count], normals)
+
+
+class Source(Protocol):
+    """Where batches come from."""
+
+    def __len__(self) -> int: ...
+
+    def batch(self, indices: Ints, rng: Generator) -> Batch: ...
 
 
 class Views:
-    def __init__(self, paths: Iterable[Path]) -> None:
+    """`exact` views keep their size and their handedness."""
+
+    def __init__(self, paths: Iterable[Path], exact: bool = False) -> None:
+        self._exact = exact
         shards = [{k: v.numpy() for k, v in SHARD.read(path)[0].items()} for path in paths]
         self._specimens = [(shard, row) for shard in shards for row in range(len(shard["scale"]))]
 
@@ -47,7 +65,7 @@ class Views:
         return len(self._specimens) * VIEWS_PER_SPECIMEN
 
     def batch(self, indices: Ints, rng: Generator) -> Batch:
-        examples = [self.example(index, rng) for index in indices]
+        examples = [self._varied(self.as_simulated(index), rng) for index in indices]
         scans, frames = normalise([example.sample for example in examples])
         surfaces = [
             (frame.to_local(example.points), example.normals @ frame.rotation)
@@ -55,21 +73,30 @@ class Views:
         ]
         return Batch(scans, *torch.from_numpy(np.array(surfaces, np.float32)).unbind(1))
 
-    def example(self, index: int, rng: Generator) -> Example:
+    def as_simulated(self, index: int) -> Example:
+        """With every hint, and each of them exact."""
         shard, row = self._specimens[index // VIEWS_PER_SPECIMEN]
         view, scale = (row, index % VIEWS_PER_SPECIMEN), float(shard["scale"][row])
+        origins = shard["poses"][view][shard["pose_of"][view]]
+        points, origins, surface = (
+            part.astype(np.float64)
+            for part in (shard["points"][view], origins, shard["surface"][row])
+        )
+        sample = Sighting(points * scale, origins * scale, _UP, np.append(_UP, 0))
+        return Example(sample, surface[:, :3] * scale, surface[:, 3:], scale)
+
+    def _varied(self, example: Example, rng: Generator) -> Example:
+        sample, points, normals, scale = example
         # An affine map keeps what hides what. It leaves round things round.
         size, height = np.exp(rng.normal(0, 0.07 if scale < 3 else 0.02, 2))
-        stretch = scale * size * np.array([1, rng.choice([-1, 1]), height])
-        origins = shard["poses"][view][shard["pose_of"][view]] * stretch
+        stretch = np.ones(3) if self._exact else size * np.array([1, rng.choice([-1, 1]), height])
         up = plane = None
         if rng.random() > _NO_UP:
             up = unit(_UP + rng.normal(0, 0.015, 3))
             plane = _support_plane(up, scale, rng) if rng.random() > _NO_PLANE else None
-        sensor = origins if rng.random() > _NO_SENSOR else None
-        sample = Sighting(shard["points"][view] * stretch, sensor, up, plane)
-        surface = shard["surface"][row].astype(np.float64)
-        return Example(sample, surface[:, :3] * stretch, unit(surface[:, 3:] / stretch))
+        sensor = np.asarray(sample.origins) * stretch if rng.random() > _NO_SENSOR else None
+        sample = Sighting(sample.points * stretch, sensor, up, plane)
+        return Example(sample, points * stretch, unit(normals / stretch), scale)
 
 
 def _support_plane(up: Floats, scale: float, rng: Generator) -> Floats:

@@ -1,4 +1,4 @@
-"""The completion loss, and joint training's sum of it and the Bi-Aux loss."""
+"""How far a predicted surface is from the true one."""
 
 import numpy as np
 import torch
@@ -6,75 +6,39 @@ from scipy.optimize import linear_sum_assignment
 
 from pointmac_ros.geometry.chamfer import chamfer, distance_to
 from pointmac_ros.geometry.neighbours import gather, nearest
-from pointmac_ros.model.auxiliary import Corruption
 from pointmac_ros.model.batch import Surface
-from pointmac_ros.model.network import PointMAC
 from pointmac_ros.training.dataset import Batch
-
-_SAMPLES = 1024
-_AUXILIARY_SHARE = 8  # one view in so many also trains the Bi-Aux units
-_WEIGHTS = {
-    "chamfer": 1.0,
-    "normals": 0.015,
-    "uncertainty": 0.002,
-    "anchors": 0.1,
-    "balance": 0.3,
-    "sprawl": 1.0,
-    "auxiliary": 0.1,
-}
-
-
-def joint_loss(
-    network: PointMAC, batch: Batch, seed: int, bfloat16: bool
-) -> dict[str, torch.Tensor]:
-    """Each term's mean over the batch, and their weighted sum as `total`."""
-    device = batch.points.device
-    corruption = Corruption.draw(network.config, seed, device)
-    few = batch.scans.first(max(1, len(batch.points) // _AUXILIARY_SHARE))
-    with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-        features = network.trunk(batch.scans)
-        patches = network.decode(features)
-        noisy = network.noisy_features(few, corruption)
-        auxiliary = network.auxiliary_loss(few, features.first(len(few.points)), noisy, corruption)
-    shift = torch.rand(2, generator=torch.Generator().manual_seed(seed)) * _SAMPLES
-    surface = patches.sample(_SAMPLES, shift.to(device))
-    terms = surface_errors(surface, batch) | _layout_errors(patches.anchors, surface, batch)
-    means = {name: term.mean() for name, term in {**terms, "auxiliary": auxiliary}.items()}
-    return {**means, "total": torch.stack([_WEIGHTS[n] * means[n] for n in means]).sum()}
 
 
 def surface_errors(surface: Surface, batch: Batch) -> dict[str, torch.Tensor]:
     """Errors (B,) of the points, normals and uncertainty. Chamfer is in true object sizes."""
     closest = nearest(surface.points, batch.points)
-    offsets, normals = (
-        surface.points - gather(batch.points, closest),
-        gather(batch.normals, closest),
-    )
-    size = _true_size(batch)
-    # Each true sample stands for a small disc, or the gaps between samples would count as error.
-    height = (offsets * normals).sum(-1, keepdim=True)
-    beyond = ((offsets - height * normals).norm(dim=-1) - 0.02 * size).relu()
-    stray = torch.stack([height[..., 0], beyond], dim=-1).norm(dim=-1)
+    offsets, size, errors = surface.points - gather(batch.points, closest), true_size(batch), {}
+    if batch.normals is not None:
+        # Each true sample stands for a small disc, or the gaps between them would count as error.
+        normals = gather(batch.normals, closest)
+        height = (offsets * normals).sum(-1, keepdim=True)
+        beyond = ((offsets - height * normals).norm(dim=-1) - 0.02 * size).relu()
+        offsets = torch.stack([height[..., 0], beyond], dim=-1)
+        errors["normals"] = 1 - (surface.normals * normals).sum(-1).mean(1)
+    stray = offsets.norm(dim=-1)
     missed = distance_to(batch.points[:, : surface.points.shape[1]], surface.points)
     # The exponential distribution's likelihood peaks where the stated error is the mean error.
     surprise = (stray.detach() + 1e-4) / surface.uncertainty + surface.uncertainty.log()
-    return {
+    return errors | {
         "chamfer": ((stray / size).mean(1) + (missed / size).mean(1)) / 2,
-        "normals": 1 - (surface.normals * normals).sum(-1).mean(1),
         "uncertainty": surprise.mean(1),
     }
 
 
-def _layout_errors(
-    anchors: torch.Tensor, surface: Surface, batch: Batch
-) -> dict[str, torch.Tensor]:
+def layout_errors(anchors: torch.Tensor, surface: Surface, batch: Batch) -> dict[str, torch.Tensor]:
     """Errors (B,) in how the decoder shares the surface out, in true object sizes.
 
     Chamfer distance alone crowds patches onto the measured side, where they are safe, and hedges
     the hidden side with a few huge, thin ones. So each anchor's patches are matched to a part of
     the true surface that is theirs alone (balance), and must stay together (sprawl).
     """
-    size, (stages, count) = _true_size(batch), anchors.shape[1:3]
+    size, (stages, count) = true_size(batch), anchors.shape[1:3]
     coarse = batch.points[:, : 4 * count].repeat_interleave(stages, dim=0)
     by_stage = chamfer(anchors.flatten(0, 1), coarse).unflatten(0, (-1, stages))
     groups = surface.points.unflatten(1, (count, -1))
@@ -90,6 +54,6 @@ def _layout_errors(
     }
 
 
-def _true_size(batch: Batch) -> torch.Tensor:
+def true_size(batch: Batch) -> torch.Tensor:
     """(B, 1). Dividing by it stops glimpses of large objects, which look huge, ruling a batch."""
     return 2 * batch.points[:, :256].var(1).sum(1, keepdim=True).sqrt()

@@ -1,9 +1,12 @@
-"""Muon for the hidden matrices and AdamW for the rest, with their schedule and their state."""
+"""Muon for the hidden matrices and AdamW for the rest, with their schedules and their state."""
 
 import torch
+from torch import nn
 
 from pointmac_ros.errors import InputError
-from pointmac_ros.model.network import PointMAC
+from pointmac_ros.model.network import Network, PointMAC
+from pointmac_ros.model.pcn import PCN
+from pointmac_ros.training.recipe import Recipe
 from pointmac_ros.training.team import Team
 
 _WARM_UP_STEPS = 100
@@ -19,26 +22,44 @@ def require_muon() -> None:
 
 
 class Optimiser:
-    def __init__(self, network: PointMAC, learning_rate: float, steps: int) -> None:
+    """Meta-parameters join late and from scratch, so they have rates and a schedule of their own."""
+
+    def __init__(self, network: Network, recipe: Recipe) -> None:
+        self._recipe, rate = recipe, recipe.learning_rate
         self._parameters = {n: p for n, p in network.named_parameters() if p.requires_grad}
-        hidden = {
-            name: weight
-            for name, weight in self._parameters.items()
-            if weight.ndim == 2 and min(weight.shape) >= 64 and name not in _NOT_HIDDEN
-        }
-        rest = [p for name, p in self._parameters.items() if name not in hidden]
-        self._muon = torch.optim.Muon(list(hidden.values()), learning_rate, weight_decay=0.02)
-        self._adam = torch.optim.AdamW(rest, learning_rate / 4, (0.9, 0.98), weight_decay=0.01)
-        self._owner = {n: self._muon if n in hidden else self._adam for n in self._parameters}
-        self._steps = steps
+        meta = set(network.meta_parameters()) if isinstance(network, PointMAC) else set()
+        weights = {n: p for n, p in self._parameters.items() if p not in meta}
+        hidden = {n: p for n, p in weights.items() if _is_hidden(n, p)}
+        if isinstance(network, PCN):  # whose rectified layers were designed for Adam
+            hidden, rate = {}, rate / 2
+        rest = [p for name, p in weights.items() if name not in hidden]
+        groups = [{"params": rest, "lr": rate / 4, "weight_decay": 0.01}]
+        groups += [
+            {"params": [p], "lr": _meta_rate(p), "weight_decay": 0.0, "meta": True}
+            for p in self._parameters.values()
+            if p in meta
+        ]
+        self._optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(groups, betas=(0.9, 0.98))
+        ]
+        if hidden:
+            self._optimisers.append(
+                torch.optim.Muon(list(hidden.values()), rate, weight_decay=0.02)
+            )
+        self._owner = {n: self._optimisers[n in hidden] for n in self._parameters}
+        self._peaks = [(group, group["lr"]) for o in self._optimisers for group in o.param_groups]
 
     def step(self, loss: torch.Tensor, index: int, team: Team) -> None:
-        loss.backward()
-        team.average([p.grad for p in self._parameters.values() if p.grad is not None])
-        norm = torch.nn.utils.clip_grad_norm_(self._parameters.values(), 0.25)
-        pace = min((index + 1) / _WARM_UP_STEPS, 1, (1 - index / self._steps) / _DECAY_SHARE)
-        for optimiser in (self._muon, self._adam):
-            optimiser.param_groups[0]["lr"] = pace * optimiser.defaults["lr"]
+        parameters = list(self._parameters.values())
+        loss.backward(inputs=parameters)  # and not into the inner steps' own gradients
+        team.average([p.grad for p in parameters if p.grad is not None])
+        norm = torch.nn.utils.clip_grad_norm_(parameters, 0.25)
+        steps, left = self._recipe.steps, self._recipe.steps - index
+        pace = min((index + 1) / min(_WARM_UP_STEPS, steps / 10), 1, left / steps / _DECAY_SHARE)
+        meta_pace = min(1, left / max(steps - self._recipe.meta_start, 1) / _DECAY_SHARE)
+        for group, peak in self._peaks:
+            group["lr"] = peak * (meta_pace if group.get("meta") else pace)
+        for optimiser in self._optimisers:
             if norm.isfinite():  # one bad batch must not end hours of work
                 optimiser.step()
             optimiser.zero_grad()
@@ -56,3 +77,12 @@ class Optimiser:
             parameter = self._parameters[name]
             stored = tensor.clone() if key == "step" else tensor.to(parameter.device, copy=True)
             self._owner[name].state[parameter][key] = stored
+
+
+def _is_hidden(name: str, weight: nn.Parameter) -> bool:
+    return weight.ndim == 2 and min(weight.shape) >= 64 and name not in _NOT_HIDDEN
+
+
+def _meta_rate(parameter: nn.Parameter) -> float:
+    """Adam moves each entry by its rate, so the larger a matrix, the smaller its rate must be."""
+    return 0.02 / parameter.numel() ** 0.3

@@ -28,12 +28,13 @@ class _Job:
     path: Path
     meshes: Sequence[Shape]
     procedural_share: float
+    exact: bool
     specimens: int
     seed: tuple[int, ...]
 
     def run(self) -> int:
         rng = np.random.default_rng(self.seed)
-        shard = simulate_shard(self.meshes, self.procedural_share, self.specimens, rng)
+        shard = simulate_shard(self.meshes, self.procedural_share, self.specimens, rng, self.exact)
         tensors = {name: torch.from_numpy(array) for name, array in shard.items()}
         SHARD.write(self.path, tensors, families=sorted({mesh.family for mesh in self.meshes}))
         return self.specimens * VIEWS_PER_SPECIMEN
@@ -43,20 +44,20 @@ def prepare_views(folder: Path, recipe: Recipe, workers: int) -> tuple[list[Path
     """The run's training and validation shards. With none missing, Open3D is not needed.
 
     Validation views show mesh families that training never sees or, with fewer than two
-    families, new procedural shapes.
+    families, new procedural shapes. An `exact` run validates on new views of its own meshes.
     """
     training = _shards(folder, "training", recipe.views)
     validation = _shards(folder, "validation", recipe.validation_views)
     complete = all(path.exists() for path in [*training, *validation])
-    shapes = read_meshes(Path(recipe.meshes)) if recipe.meshes and not complete else []
+    shapes = [] if complete or not recipe.meshes else read_meshes(Path(recipe.meshes), recipe.units)
     recipe.save(folder)  # only now, so that a mistyped folder of meshes is not held against a retry
-    unseen = held_out(shapes)
+    unseen = set() if recipe.exact else held_out(shapes)
     splits = [
-        (validation, [s for s in shapes if s.family in unseen], 0.0),
+        (validation, [s for s in shapes if recipe.exact or s.family in unseen], 0.0),
         (training, [s for s in shapes if s.family not in unseen], recipe.procedural_share),
     ]
     jobs = [
-        _Job(path, sources, share, specimens, (recipe.seed, split, index))
+        _Job(path, sources, share, recipe.exact, specimens, (recipe.seed, split, index))
         for split, (shards, sources, share) in enumerate(splits)
         for index, (path, specimens) in enumerate(shards.items())
         if not path.exists()

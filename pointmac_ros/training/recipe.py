@@ -2,49 +2,95 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Iterable
+from dataclasses import Field, asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from pointmac_ros.atomic import write_atomically
 from pointmac_ros.errors import InputError, one_line
+from pointmac_ros.model.config import PRESETS
+from pointmac_ros.training.benchmarks import BENCHMARKS
 
+UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+FINE_TUNING: dict[str, Any] = {
+    "exact": True,
+    "procedural_share": 0.0,
+    "views": 6144,
+    "validation_views": 384,
+    "steps": 600,
+    "batch_size": 32,
+    "learning_rate": 0.004,
+}
+"""The defaults that `--from` changes."""
 _FORMAT_VERSION = 1
 
 
-def _option(default: Any, help: str, least: float = 0, most: float = math.inf) -> Any:
+def _number(default: float, help: str, least: float = 0, most: float = math.inf) -> Any:
     return field(default=default, metadata={"help": help, "range": (least, most)})
+
+
+def _choice(default: str, help: str, choices: Iterable[str]) -> Any:
+    return field(default=default, metadata={"help": help, "choices": tuple(choices)})
+
+
+def _path(help: str) -> Any:
+    return field(default="", metadata={"help": help, "path": True})
+
+
+def _switch(default: bool, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
 
 
 @dataclass(frozen=True)
 class Recipe:
-    meshes: str = _option(
-        "", "a folder of meshes, in metres with z up; without it, only procedural shapes"
+    preset: str = _choice("", "the network; by default shipped, or that of --from", PRESETS)
+    start: str = _path("a checkpoint to fine-tune, or the word shipped")
+    meshes: str = _path("a folder of meshes, z up; without it, only procedural shapes")
+    units: str = _choice("", "of the meshes; by default metres", UNITS)
+    exact: bool = _switch(
+        False, "learn these very meshes: resize and mirror none, and validate on new views of them"
     )
-    procedural_share: float = _option(0.5, "the share of shapes that are procedural", most=1)
-    views: int = _option(190_464, "training views to simulate", least=1)
-    validation_views: int = _option(3072, "validation views to simulate", least=1)
-    steps: int = _option(13_000, "optimiser steps; may be changed on resuming", least=1)
-    batch_size: int = _option(64, "views in a step", least=1)
-    learning_rate: float = _option(0.008, "Muon's peak rate; AdamW takes a quarter of it", 1e-9, 1)
-    seed: int = _option(0, "seeds the views, the initial weights and the batches", most=2**31)
+    benchmark: str = _choice("", "train on this data set instead of simulated views", BENCHMARKS)
+    data: str = _path("the benchmark's folder")
+    procedural_share: float = _number(0.5, "the share of shapes that are procedural", most=1)
+    views: int = _number(122_880, "training views to simulate", least=1)
+    validation_views: int = _number(3072, "validation views to simulate, or to use", least=1)
+    steps: int = _number(10_000, "optimiser steps; may be changed on resuming", least=1)
+    meta_share: float = _number(0.2, "the share of steps, at the end, that meta-train", most=1)
+    calibrate: bool = _switch(True, "meta-learn how much each adaptation loss weighs")
+    batch_size: int = _number(64, "views in a step", least=1)
+    learning_rate: float = _number(0.008, "Muon's peak rate; AdamW takes a quarter of it", 1e-9, 1)
+    seed: int = _number(0, "seeds the views, the initial weights and the batches", most=2**31)
 
     def __post_init__(self) -> None:
         for option in fields(self):
-            value, (least, most) = getattr(self, option.name), option.metadata["range"]
-            if not isinstance(value, str) and not least <= value <= most:
-                limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
-                raise InputError(f"{flag(option.name)} must be {limits}, not {value}")
+            _check(option, getattr(self, option.name))
+        if bool(self.benchmark) != bool(self.data):
+            raise InputError("--benchmark and --data go together: the set's name, and its folder")
+        if self.benchmark and self.meshes:
+            raise InputError("train on either --benchmark or --meshes, not both")
+
+    @property
+    def meta_start(self) -> int:
+        """The first step of meta-training."""
+        return round((1 - self.meta_share) * self.steps)
 
     @classmethod
-    def for_run(cls, folder: Path, asked: dict[str, Any]) -> "Recipe":
+    def for_run(
+        cls,
+        folder: Path,
+        asked: dict[str, Any],
+        defaults: dict[str, Any],
+        changeable: tuple[str, ...],
+    ) -> "Recipe":
         """The recipe that `folder` was started with, or a new one from the options `asked`."""
         path = folder / "recipe.json"
         if not path.exists():
-            return cls(**asked)
+            return cls(**defaults | asked)
         started = cls._read(path)
         for name, value in asked.items():
-            if name != "steps" and value != getattr(started, name):
+            if name not in changeable and value != getattr(started, name):
                 raise InputError(
                     f"{folder} was started with {flag(name)} {getattr(started, name)!r}, not "
                     f"{value!r}; leave the option out to resume, or choose another --out"
@@ -67,4 +113,14 @@ class Recipe:
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--from" if name == "start" else "--" + name.replace("_", "-")
+
+
+def _check(option: "Field[Any]", value: Any) -> None:
+    if "range" in option.metadata:
+        least, most = option.metadata["range"]
+        if not least <= value <= most:
+            limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+            raise InputError(f"{flag(option.name)} must be {limits}, not {value}")
+    if value and value not in (choices := option.metadata.get("choices", [value])):
+        raise InputError(f"{flag(option.name)} must be one of {', '.join(choices)}, not {value!r}")

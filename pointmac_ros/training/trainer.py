@@ -1,100 +1,100 @@
-"""Joint training on the completion and Bi-Aux losses, in a folder from which it can resume."""
+"""The training loop: joint training, then meta-training, under one schedule."""
 
 import logging
-import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from tqdm import tqdm
 
-from pointmac_ros.model.checkpoint import save_checkpoint
-from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.network import PointMAC
-from pointmac_ros.tensor_files import TensorFormat
-from pointmac_ros.training.dataset import Views
-from pointmac_ros.training.losses import joint_loss
+from pointmac_ros.training.curves import Plot, curves
+from pointmac_ros.training.dataset import Source
+from pointmac_ros.training.draws import Draws
+from pointmac_ros.training.objective import Draw, objective
 from pointmac_ros.training.optimiser import Optimiser
-from pointmac_ros.training.recipe import Recipe
+from pointmac_ros.training.run import Progress, Run
 from pointmac_ros.training.team import Team
-from pointmac_ros.training.validation import validate
+from pointmac_ros.training.validation import Errors, validate
 
-STATE = TensorFormat("training state", version=1)
 _VALIDATE_EVERY = 1000  # steps
 _QUICK_VALIDATION = 384  # views
 
 log = logging.getLogger(__name__)
 
 
-class Trainer:
-    """Each step's batch follows from the seed and the step, so a resumed run repeats nothing."""
+@dataclass(frozen=True)
+class Machine:
+    """How to train here. Unlike the recipe, it may change whenever a run resumes."""
 
-    def __init__(self, folder: Path, recipe: Recipe, team: Team, bfloat16: bool) -> None:
-        self.checkpoint = folder / "model.safetensors"
-        self._state = folder / "state.safetensors"
-        self._recipe, self._team, self._bfloat16 = recipe, team, bfloat16
-        tensors, details = STATE.read(self._state) if self._state.exists() else ({}, {})
-        torch.manual_seed(recipe.seed)
-        self._network = PointMAC(ModelConfig(**details.get("config", {}))).to(team.device)
-        self._optimiser = Optimiser(self._network, recipe.learning_rate, recipe.steps)
-        self._step: int = details.get("step", 0)
-        if tensors:
-            self._network.load_state_dict({n: tensors.pop(n) for n in self._network.state_dict()})
-            self._optimiser.restore(tensors)
+    team: Team
+    bfloat16: bool = False
+    loaders: int = 0
+    save_every: float = 60
+    """Seconds."""
+
+
+class Trainer:
+    def __init__(self, run: Run, machine: Machine) -> None:
+        self._run, self._machine, self._team = run, machine, machine.team
+        network, self._step, optimiser_state = run.progress()
+        self._network = network.to(self._team.device)
+        if isinstance(network, PointMAC):
+            for weight in network.loss_weights():
+                weight.requires_grad_(run.recipe.calibrate)
+        self._optimiser = Optimiser(self._network, run.recipe)
+        self._optimiser.restore(optimiser_state)
+        if self._step:
             log.info("resuming from step %d", self._step)
 
-    def train(self, training: Views, validation: Views, save_every: float) -> None:
-        """Run to the recipe's last step, saving every `save_every` seconds."""
-        steps, saved_at = self._recipe.steps, time.monotonic()
-        progress = tqdm(
-            initial=self._step,
-            total=steps,
-            desc="training",
-            unit="step",
-            disable=not self._team.leads,
-        )
-        with progress, _flushing_denormals():
-            while self._step < steps:
-                chamfer = self._take_step(training)
-                progress.set_postfix_str(f"error {chamfer:.2%}", refresh=False)
-                progress.update()
-                if time.monotonic() - saved_at >= save_every:
-                    self._save()
-                    saved_at = time.monotonic()
-                if self._step % _VALIDATE_EVERY == 0 and self._step < steps:
-                    self._report(validation, _QUICK_VALIDATION)
-        self._save()
-        self._report(validation, len(validation))
+    def train(self, training: Source, validation: Source, until: int | None = None) -> None:
+        """Run to the recipe's last step and report, or stop early at step `until`."""
+        recipe, leads, saved_at = self._run.recipe, self._team.leads, time.monotonic()
+        end = recipe.steps if until is None else until
+        draws = Draws(training, recipe, self._team, self._network.config.steps)
+        ahead = draws.between(self._step, end, self._machine.loaders)
+        bar = tqdm(ahead, "training", end, initial=self._step, unit="step", disable=not leads)
+        with curves(self._run.folder / "tensorboard", self._step, leads) as plot:
+            with bar, _flushing_denormals():
+                for draw in bar:
+                    losses = self._take_step(draw)
+                    plot("loss", losses, self._step)
+                    bar.set_postfix_str(f"error {losses['chamfer']:.2%}", refresh=False)
+                    if leads and time.monotonic() - saved_at >= self._machine.save_every:
+                        self._save()
+                        saved_at = time.monotonic()
+                    if leads and self._step % _VALIDATE_EVERY == 0 and self._step < end:
+                        self._validate(validation, _QUICK_VALIDATION, plot)
+            if leads:
+                self._save()
+            if leads and until is None:
+                errors = self._validate(validation, recipe.validation_views, plot)
+                self._compare_with_start(validation, errors)
 
-    def _take_step(self, views: Views) -> float:
-        rng = np.random.default_rng([self._recipe.seed, self._step, self._team.rank])
-        share = math.ceil(self._recipe.batch_size / self._team.size)
-        batch = views.batch(rng.integers(len(views), size=share), rng)
-        seed = int(rng.integers(2**31))
-        losses = joint_loss(self._network, batch.to(self._team.device), seed, self._bfloat16)
+    def _take_step(self, draw: Draw) -> dict[str, float]:
+        draw = draw._replace(batch=draw.batch.to(self._team.device))
+        losses = objective(self._network, draw, self._machine.bfloat16)
         self._optimiser.step(losses["total"], self._step, self._team)
         self._step += 1
-        return losses["chamfer"].item()
+        return dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
 
     def _save(self) -> None:
-        if not self._team.leads:
-            return
-        tensors = {**self._network.state_dict(), **self._optimiser.state()}
-        STATE.write(self._state, tensors, step=self._step, config=asdict(self._network.config))
-        save_checkpoint(self._network, self.checkpoint)
+        self._run.save(Progress(self._network, self._step, self._optimiser.state()))
 
-    def _report(self, views: Views, count: int) -> None:
-        if not self._team.leads:
-            return
-        before, after = validate(self._network, views, count)
-        log.info(
-            "step %d: validation error %.3f%% of object size, %.3f%% after adaptation",
-            *(self._step, 100 * before, 100 * after),
-        )
+    def _validate(self, views: Source, count: int, plot: Plot) -> Errors:
+        errors = validate(self._network, views, count)
+        log.info("step %d: validation error %s", self._step, errors)
+        plot("validation", errors._asdict(), self._step)
+        return errors
+
+    def _compare_with_start(self, views: Source, after: Errors) -> None:
+        start = self._run.start()
+        if start and start.config.canonical == self._network.config.canonical:
+            before = validate(start.to(self._team.device), views, self._run.recipe.validation_views)
+            log.info("before fine-tuning: %s", before)
+            log.info("fine-tuning removed %.1f%% of it", 100 * (1 - after.adapted / before.adapted))
 
 
 @contextmanager

@@ -9,28 +9,43 @@ import numpy as np
 
 from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import lengths
+from pointmac_ros.training.recipe import UNITS
 from pointmac_ros.training.simulator.shapes import Shape
 
 SUFFIXES = (".ply", ".stl", ".obj", ".off", ".glb")
-_LARGEST = 40.0  # metres
+_SMALLEST, _LARGEST = 0.005, 40.0  # metres
+_LARGEST_USUAL = 8.0  # a typical mesh beyond this is more likely in millimetres than a bus
 _HELD_OUT_SHARE = 0.08
 
 log = logging.getLogger(__name__)
 
 
-def read_meshes(folder: Path) -> list[Shape]:
-    """Every usable mesh under `folder`, in metres with z up. The others are named and skipped."""
+def read_meshes(folder: Path, units: str = "") -> list[Shape]:
+    """Every usable mesh under `folder`, in metres with z up. The others are named and skipped.
+
+    Without `units` they are taken to be in metres, unless their sizes say otherwise.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of meshes")
-    shapes = []
+    shapes = {}
     for path in sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES):
         try:
-            shapes.append(_read_mesh(path))
+            shapes[path] = _read_mesh(path, UNITS[units or "m"])
         except InputError as error:
             log.warning("skipping %s: %s", path, error)
+    sizes = {path: shape.diagonal for path, shape in shapes.items()}
+    if sizes and not units and (usual := np.median(list(sizes.values()))) > _LARGEST_USUAL:
+        raise InputError(
+            f"the meshes in {folder} are about {usual:.0f} across, which suggests millimetres; "
+            f"say which with --units ({', '.join(UNITS)})"
+        )
+    for path, size in sizes.items():
+        if not _SMALLEST <= size <= _LARGEST:
+            log.warning("skipping %s: it is %.3g metres across; is --units right?", path, size)
+            del shapes[path]
     if not shapes:
         raise InputError(f"{folder} holds no usable mesh ({', '.join(SUFFIXES)})")
-    return shapes
+    return list(shapes.values())
 
 
 def family_of(name: str) -> str:
@@ -45,7 +60,7 @@ def held_out(shapes: list[Shape]) -> set[str]:
     return set(families[: min(len(families) - 1, int(np.ceil(_HELD_OUT_SHARE * len(families))))])
 
 
-def _read_mesh(path: Path) -> Shape:
+def _read_mesh(path: Path, metres: float) -> Shape:
     import open3d
 
     with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
@@ -60,8 +75,8 @@ def _read_mesh(path: Path) -> Shape:
         raise InputError("its triangles name vertices that it lacks")
     if not np.isfinite(shape.vertices).all():
         raise InputError("it has NaN or Inf vertices")
-    if shape.diagonal > _LARGEST:
-        raise InputError(f"it is {shape.diagonal:.0f} across; meshes must be in metres")
-    if lengths(shape.area_vectors()).sum() < 1e-6:
+    if lengths(shape.area_vectors()).sum() <= 1e-6 * shape.diagonal**2:
         raise InputError("it has no area")
-    return shape.resting()
+    if path.suffix.lower() == ".glb":  # glTF prescribes y up
+        shape = shape.turned("x", np.pi / 2)
+    return shape.scaled([metres] * 3).resting()

@@ -53,10 +53,10 @@ def join(parts: Sequence[Shape]) -> Shape:
     return Shape(np.concatenate([part.vertices for part in parts]), np.concatenate(triangles))
 
 
-def vary(shape: Shape, rng: np.random.Generator) -> Shape:
-    """Another object of the same sort: resized, stretched and, if small, perhaps lying down."""
+def vary(shape: Shape, rng: np.random.Generator, exact: bool = False) -> Shape:
+    """Another object of the same sort, or the `exact` one. If small, it may be lying down."""
     handheld = shape.diagonal < 0.6
-    size, stretch = (0.22, 0.14) if handheld else (0.07, 0.08)
+    size, stretch = (0.0, 0.0) if exact else (0.22, 0.14) if handheld else (0.07, 0.08)
     shape = shape.scaled(np.exp(rng.normal(0, size) + rng.normal(0, stretch, 3)))
     pose = rng.random() if handheld else 1.0
     if pose < 0.3:

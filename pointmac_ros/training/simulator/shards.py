@@ -35,19 +35,19 @@ pose_of  (S, V, 512)     which of them measured each point
 
 
 def simulate_shard(
-    meshes: Sequence[Shape], procedural_share: float, specimens: int, rng: Generator
+    meshes: Sequence[Shape], procedural_share: float, specimens: int, rng: Generator, exact: bool
 ) -> Shard:
     rows: list[Shard] = []
     for _ in range(_MOST_TRIES * specimens):
         if not meshes or rng.random() < procedural_share:
             shape = procedural_shape(rng)
         else:
-            shape = vary(meshes[int(rng.integers(len(meshes)))], rng)
+            shape = vary(meshes[int(rng.integers(len(meshes)))], rng, exact)
         if (row := _specimen(shape, rng)) is not None:
             rows.append(row)
         if len(rows) == specimens:
             return {key: np.stack([row[key] for row in rows]) for key in rows[0]}
-    raise InputError("the meshes are too small or thin for a sensor to see; are they in metres?")
+    raise InputError("the meshes are too small or thin for a sensor to see; is --units right?")
 
 
 def _specimen(shape: Shape, rng: Generator) -> Shard | None:

@@ -1,0 +1,109 @@
+"""Losses from the sensor's geometry: how a predicted surface contradicts the scan that it explains.
+
+No contradiction is certain. A ray may have passed through glass, and an outline may be that of an
+occluder. So each point's penalties are weighed by a small network, which meta-training fits.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from pointmac_ros.geometry.neighbours import gather, nearest
+from pointmac_ros.model.batch import FACTS, Scans, Surface
+from pointmac_ros.model.decoder import Patches
+from pointmac_ros.model.layers import quiet_linear
+
+_MEASURED, _PREDICTED = 256, 384  # points compared
+# In object sizes.
+_SPACING = 0.06  # between predicted points
+_RAY_RADIUS = 0.04
+_NOISE = 0.03  # penalties grow as the square below this, and linearly above
+
+
+class _Evidence(NamedTuple):
+    breaches: torch.Tensor
+    """(B, points, kinds): by how far each point breaks each rule."""
+    clues: torch.Tensor
+    """(B, points, clues): what might tell a true breach from a false one."""
+
+
+class Consistency(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.fit = _Trust(clues=8, initial=[0.0, -1.0])
+        self.space = _Trust(clues=15, initial=[-1.0, -3.0, -1.0])
+
+    def forward(self, scans: Scans, patches: Patches) -> torch.Tensor:
+        """The loss (B,)."""
+        surface = patches.sample(_PREDICTED)
+        return self.fit(_fit(scans, surface), scans) + self.space(_space(scans, surface), scans)
+
+
+def misfit(scans: Scans, patches: Patches) -> torch.Tensor:
+    """How far (B,) the measured points lie from the surface, with nothing learned in between."""
+    return _penalty(_fit(scans, patches.sample(_PREDICTED)).breaches).mean((1, 2))
+
+
+class _Trust(nn.Module):
+    def __init__(self, clues: int, initial: list[float]) -> None:
+        super().__init__()
+        self.level = nn.Parameter(torch.tensor(initial))
+        self.judge = nn.Sequential(
+            nn.Linear(clues + FACTS, 32), nn.SiLU(), quiet_linear(32, len(initial))
+        )
+
+    def forward(self, evidence: _Evidence, scans: Scans) -> torch.Tensor:
+        facts = scans.facts[:, None].expand(-1, evidence.clues.shape[1], -1)
+        log_weights = self.level + self.judge(torch.cat([evidence.clues.detach(), facts], dim=-1))
+        return (log_weights.clamp(max=4).exp() * _penalty(evidence.breaches)).sum(-1).mean(1)
+
+
+def _fit(scans: Scans, surface: Surface) -> _Evidence:
+    """A measured point should lie on the surface: not above it, and not beyond its edge."""
+    points, rays = scans.points[:, :_MEASURED], scans.rays[:, :_MEASURED]
+    closest = nearest(points, surface.points)
+    offsets, normals = points - gather(surface.points, closest), gather(surface.normals, closest)
+    height, distance = _dot(offsets, normals.detach()), offsets.norm(dim=-1, keepdim=True)
+    doubt = gather(surface.uncertainty[..., None], closest)
+    clues = [*map(_squash, (height, distance, doubt)), _dot(normals, rays), normals[..., 2:]]
+    return _Evidence(
+        torch.cat([height, (distance - _SPACING).relu()], dim=-1),
+        torch.cat([*clues, 2 * points], dim=-1),
+    )
+
+
+def _space(scans: Scans, surface: Surface) -> _Evidence:
+    """A predicted point should not lie before the scan, outside its outline or below the support."""
+    points, normals = surface.points, surface.normals
+    hits, rays = scans.points[:, :_MEASURED], scans.rays[:, :_MEASURED]
+    closest = _nearest_ray(points.detach(), hits, rays)
+    offsets, ray = points - gather(hits, closest), gather(rays, closest)
+    behind = _dot(offsets, ray)
+    sideways = offsets - behind * ray
+    aside, outward = sideways.norm(dim=-1, keepdim=True), functional.normalize(sideways, dim=-1)
+    height = scans.heights(points)
+    on_ray = torch.exp(-((aside.detach() / _RAY_RADIUS) ** 2))
+    breaches = [-behind * on_ray, (aside - _RAY_RADIUS / 2) * _dot(ray, ray), -height]
+    lengths = map(_squash, (behind, aside, height, surface.uncertainty[..., None]))
+    clues = [*lengths, _dot(normals, ray), _dot(normals, outward), outward, normals, 2 * points]
+    return _Evidence(torch.cat(breaches, dim=-1).relu(), torch.cat(clues, dim=-1))
+
+
+def _nearest_ray(points: torch.Tensor, hits: torch.Tensor, rays: torch.Tensor) -> torch.Tensor:
+    """Distance along a ray still counts a little, which keeps gathered views apart."""
+    along = points @ rays.mT - _dot(hits, rays).mT
+    return (_dot(hits, hits).mT - 2 * points @ hits.mT - 0.98 * along * along).argmin(-1)
+
+
+def _penalty(breach: torch.Tensor) -> torch.Tensor:
+    return (breach * breach + _NOISE**2).sqrt() - _NOISE
+
+
+def _squash(length: torch.Tensor) -> torch.Tensor:
+    return torch.asinh(length / _NOISE)
+
+
+def _dot(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return (a * b).sum(-1, keepdim=True)

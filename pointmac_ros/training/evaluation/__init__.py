@@ -1,0 +1,1 @@
+"""Measuring a network: on benchmarks, on scans with ground truth, and in an ablation."""
