@@ -27,5 +27,7 @@
     measured_points: 4096
     # Samples of an object's predicted surface; those in gaps become inferred points.
     surface_points: 2048
+    # Sample more densely until an object has this many, unless it was seen from all sides.
+    min_inferred_points: 0
     # Configure and activate at start-up, with no lifecycle manager.
     autostart: true

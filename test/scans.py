@@ -1,9 +1,17 @@
 """Analytic scans with known surfaces. They need neither Open3D nor ROS."""
 
+from dataclasses import replace
+
 import numpy as np
+import torch
 from scipy.spatial import KDTree
 
 from pointmac_ros import Cluster
+from pointmac_ros.completion.admission import Sighting, sample_evenly
+from pointmac_ros.completion.normalisation import normalise
+from pointmac_ros.model.checkpoint import SHIPPED, load_checkpoint
+from pointmac_ros.model.network import build_network
+from pointmac_ros.training.dataset import Batch
 
 SENSOR = np.array([-0.7, 0.2, 0.45])
 HINTS = {"sensor_origin": SENSOR, "up": [0, 0, 1], "support_plane": [0, 0, 1, 0]}
@@ -44,3 +52,21 @@ def cluster_of(shape, **changes):
 
 def mean_distance(source, target):
     return KDTree(target).query(source)[0].mean()
+
+
+def training_batch(*shapes):
+    """What the network sees of each shape, with its true surface."""
+    scans, frames = normalise([sample_evenly(Sighting.of(cluster_of(s)), 512) for s in shapes])
+    truths = [
+        (frame.to_local(points[:2048]), normals[:2048] @ frame.rotation)
+        for (points, normals), frame in zip(shapes, frames, strict=True)
+    ]
+    return Batch(scans, *torch.tensor(np.array(truths), dtype=torch.float32).unbind(1))
+
+
+def shipped_as(preset):
+    """The shipped weights, less those that another preset lacks."""
+    shipped = load_checkpoint(SHIPPED)
+    network = build_network(replace(shipped.config, preset=preset))
+    assert not network.load_state_dict(shipped.state_dict(), strict=False).missing_keys
+    return network.requires_grad_(False)

@@ -81,6 +81,24 @@ def test_limits_set_how_many_points_come_back():
     assert 3000 < (~result.observed).sum() < 8192
 
 
+@pytest.mark.parametrize("wanted", [2048, 10_000])
+def test_inferred_points_come_in_the_number_asked_for(wanted):
+    completer = Completer.load(limits=Limits(surface_points=512, min_inferred_points=wanted))
+    (result,) = completer.complete([cluster_of(can())])
+    inferred = result.points[~result.observed]
+    assert wanted <= len(np.unique(inferred, axis=0)) < 2.2 * wanted
+
+
+@pytest.mark.parametrize("shape", [can, block])
+def test_the_inferred_surface_is_even_and_has_no_strays(completer, shape):
+    (result,) = completer.complete([cluster_of(shape())])
+    tree, inferred = KDTree(result.points), result.points[~result.observed]
+    reach = tree.query(inferred, 9)[0][:, -1]
+    sparse, typical = np.quantile(reach, [0.99, 0.5])
+    assert sparse < 1.6 * typical
+    assert reach.max() < 2.5 * typical
+
+
 def test_normals_point_outward_and_the_box_fits(completer):
     truth, normals = block()
     (result,) = completer.complete([cluster_of(block())])

@@ -16,8 +16,8 @@ from pointmac_ros.cli.main import main
 from pointmac_ros.model.checkpoint import load_checkpoint
 from pointmac_ros.training.dataset import Views
 from pointmac_ros.training.preparation import SHARD
+from pointmac_ros.training.run import STATE
 from pointmac_ros.training.simulator.procedural import upright_shape
-from pointmac_ros.training.trainer import STATE
 
 open3d = pytest.importorskip("open3d", reason="simulating views needs Open3D")
 SMALL = ["--views", "48", "--validation-views", "12", "--batch-size", "4", "--threads", "1"]
@@ -25,7 +25,7 @@ SMALL = ["--views", "48", "--validation-views", "12", "--batch-size", "4", "--th
 
 @pytest.fixture(scope="module")
 def prepared(tmp_path_factory):
-    """A run of one step on three families of meshes."""
+    """Views of three families of meshes, and no training."""
     folder = tmp_path_factory.mktemp("training")
     for index, family in enumerate(["box", "can", "mug"] * 2):
         shape = upright_shape(family, np.random.default_rng(index))
@@ -33,18 +33,13 @@ def prepared(tmp_path_factory):
             shape.vertices.astype("f4"), shape.triangles.astype("i4")
         )
         open3d.io.write_triangle_mesh(str(folder / f"{family}_{index}.ply"), mesh.to_legacy())
-    assert (
-        main(
-            ["train", "--out", str(folder / "run"), "--meshes", str(folder), "--steps", "1", *SMALL]
-        )
-        == 0
-    )
+    command = ["train", "--out", str(folder / "run"), "--meshes", str(folder), *SMALL]
+    assert main([*command, "--prepare-only"]) == 0
     return folder / "run"
 
 
 def fresh_copy(prepared, folder):
-    """The views and the recipe, with no training done."""
-    shutil.copytree(prepared, folder, ignore=shutil.ignore_patterns("state.*", "model.*"))
+    shutil.copytree(prepared, folder)
     return ["train", "--out", str(folder), "--threads", "1"]
 
 
@@ -84,7 +79,8 @@ def test_a_killed_run_resumes_to_the_same_weights(prepared, tmp_path):
             time.sleep(0.01)
         process.kill()
     assert 0 < STATE.read(state)[1]["step"] < 12
-    assert main(command) == main([*fresh_copy(prepared, tmp_path / "whole"), *options]) == 0
+    unbroken = [*fresh_copy(prepared, tmp_path / "whole"), *options]
+    assert main([*command, "--loaders", "1"]) == main(unbroken) == 0
     killed, whole = (
         load_checkpoint(tmp_path / run / "model.safetensors") for run in ("killed", "whole")
     )

@@ -20,7 +20,7 @@ class Limits:
     surface_points: int = 2048
     """Samples of the whole predicted surface. Those that fill a gap are the inferred points."""
     min_inferred_points: int = 0
-    """The surface is sampled more densely until its gaps hold this many, unless it has next to none."""
+    """Sampling grows denser until the gaps hold this many, unless there is next to no gap."""
 
     def __post_init__(self) -> None:
         for name, (least, most) in RANGES.items():

@@ -75,7 +75,7 @@ def _fit(scans: Scans, surface: Surface) -> _Evidence:
 
 
 def _space(scans: Scans, surface: Surface) -> _Evidence:
-    """A predicted point should not lie before the scan, outside its outline or below the support."""
+    """A predicted point should not lie before the scan, beside it, or below the support."""
     points, normals = surface.points, surface.normals
     hits, rays = scans.points[:, :_MEASURED], scans.rays[:, :_MEASURED]
     closest = _nearest_ray(points.detach(), hits, rays)

@@ -1,6 +1,7 @@
 """The baseline: PCN (Yuan et al., 2018), with its published layer widths. It does not adapt."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -13,7 +14,7 @@ _CODE, _COARSE, _GRID, _SPAN = 1024, 1024, 4, 0.05
 
 
 def _layers(*widths: int) -> nn.Sequential:
-    hidden = [(nn.Linear(a, b), nn.ReLU()) for a, b in zip(widths, widths[1:-1], strict=False)]
+    hidden = [(nn.Linear(a, b), nn.ReLU()) for a, b in pairwise(widths[:-1])]
     return nn.Sequential(*(layer for pair in hidden for layer in pair), nn.Linear(*widths[-2:]))
 
 

@@ -1,4 +1,4 @@
-"""The shipped preset's step: a gradient of the encoder's tail, reshaped as meta-training learned."""
+"""The shipped preset's step: the tail's gradient, reshaped as meta-training learned."""
 
 import math
 

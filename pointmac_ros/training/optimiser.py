@@ -22,7 +22,7 @@ def require_muon() -> None:
 
 
 class Optimiser:
-    """Meta-parameters join late and from scratch, so they have rates and a schedule of their own."""
+    """Meta-parameters join late and from scratch, so they have their own rates and schedule."""
 
     def __init__(self, network: Network, recipe: Recipe) -> None:
         self._recipe, rate = recipe, recipe.learning_rate

@@ -58,7 +58,7 @@ _BRANCHES: dict[str, dict[str, Any]] = {
 
 
 def train_variants(joint: Run, data: tuple[Source, Source], machine: Machine) -> None:
-    """Each gets a folder inside `joint`'s. Those that differ only later share its joint training."""
+    """Each gets a folder inside `joint`'s. Those that differ only later share its training."""
     log.info("joint training")
     Trainer(joint, machine).train(*data, until=joint.recipe.meta_start)
     for name, changes in (_BRANCHES | _BASELINES).items():

@@ -49,7 +49,7 @@ def complete_swapped(
 ) -> list[Completion]:
     """The control: each case with the encoder that another object's scan adapted.
 
-    Whatever it gains is a bias in the steps, not adaptation. The guard would hide that, so it is off.
+    What it gains is a bias in the steps, not adaptation. The guard would hide that, so it is off.
     """
     states, half = [result.state for result in adapted], len(cases) // 2
     unguarded = Completer(network, device, Limits(), guarded=False)
