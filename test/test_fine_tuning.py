@@ -4,23 +4,24 @@ import re
 
 import numpy as np
 import pytest
+import trimesh
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from pointmac_ros.cli.main import main
 from pointmac_ros.training.simulator.meshes import read_meshes
-from pointmac_ros.training.simulator.procedural import cuboid
-from pointmac_ros.training.simulator.shapes import join
 
-open3d = pytest.importorskip("open3d", reason="reading meshes needs Open3D")
+pytest.importorskip("open3d", reason="reading meshes needs Open3D")
 
 
 def write_cross(path, scale):
-    """Two upright fins, 0.2 m by 0.16 m and 0.1 m tall."""
-    shape = join([cuboid(0.2, 0.01, 0.1), cuboid(0.01, 0.16, 0.1)]).scaled([scale] * 3)
-    if path.suffix == ".glb":
-        shape = shape.turned("x", -np.pi / 2)
-    mesh = open3d.t.geometry.TriangleMesh(shape.vertices.astype("f4"), shape.triangles.astype("i4"))
-    assert open3d.io.write_triangle_mesh(str(path), mesh.to_legacy().compute_vertex_normals())
+    """An assembly of two upright fins, 0.2 m by 0.16 m and 0.1 m tall."""
+    scene = trimesh.Scene()
+    for length, yaw in [(0.2, 0), (0.16, np.pi / 2)]:
+        pose = trimesh.transformations.euler_matrix(0, 0, yaw) @ np.diag([scale] * 3 + [1])
+        if path.suffix == ".glb":  # which has y up
+            pose = trimesh.transformations.euler_matrix(-np.pi / 2, 0, 0) @ pose
+        scene.add_geometry(trimesh.creation.box([length, 0.01, 0.1]), transform=pose)
+    scene.export(path)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,13 @@ def test_every_format_and_unit_gives_the_same_part(tmp_path, suffix, units, scal
     write_cross(tmp_path / f"cross{suffix}", scale)
     (shape,) = read_meshes(tmp_path, units)
     assert shape.extent == pytest.approx([0.2, 0.16, 0.1], rel=1e-3)
+
+
+def test_faces_with_four_corners_count_too(tmp_path):
+    corners = "v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nv 0.5 0.5 1\n"
+    (tmp_path / "pyramid.obj").write_text(f"{corners}f 1 2 3 4\nf 1 2 5\nf 2 3 5\nf 3 4 5\nf 4 1 5")
+    (shape,) = read_meshes(tmp_path)
+    assert np.linalg.norm(shape.area_vectors(), axis=1).sum() == pytest.approx(1 + np.sqrt(5))
 
 
 def test_millimetres_are_noticed_and_fine_tuning_then_helps(tmp_path, capsys, caplog):

@@ -4,6 +4,7 @@ import pytest
 import torch
 from scans import block, can, shipped_as, training_batch
 
+from pointmac_ros.model.adaptation import begin
 from pointmac_ros.model.auxiliary import BiAux
 from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.training.objective import Draw, objective
@@ -44,13 +45,20 @@ def test_the_unadapted_loss_stays_in_the_objective(batch):
     assert meta["total"].item() == pytest.approx((joint["total"] + meta["adaptation"] / 4).item())
 
 
-def test_the_meta_gradient_foretells_the_adapted_loss(batch):
-    """For one step, the first-order gradient is exact."""
-    network = shipped_as("shipped").requires_grad_()
-    level = network.consistency.fit.level
-    (gradient,) = torch.autograd.grad(terms_of(network, batch, 1)["adaptation"], level)
-    nudge, losses = 0.05 * gradient / gradient.norm(), []
-    for change in (nudge, -2 * nudge):
-        level.data += change
-        losses.append(terms_of(network, batch, 1)["adaptation"].item())
-    assert losses[0] - losses[1] == pytest.approx((2 * nudge @ gradient).item(), rel=0.3)
+def test_the_meta_gradient_of_a_step_matches_finite_differences(batch):
+    network = shipped_as("shipped")
+    lambdas = network.bi_aux.lambdas.requires_grad_()
+
+    def step():
+        adaptation = begin(network, batch.scans)
+        adaptation.step()
+        return adaptation.offsets
+
+    middle = step()
+    lambdas.data[0] += 0.05
+    above = step().detach()
+    lambdas.data[0] -= 0.1
+    slope = (above - step().detach()) / 0.1
+    lambdas.data[0] += 0.05
+    (gradient,) = torch.autograd.grad((middle * slope).sum() / slope.square().sum(), lambdas)
+    assert gradient[0].item() == pytest.approx(1, rel=0.05)

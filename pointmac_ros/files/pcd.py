@@ -19,7 +19,7 @@ def read_pcd(path: Path) -> Frame:
     if not path.is_file():
         raise InputError(f"{path} is not a file")
     try:
-        cloud = PointCloud.from_fileobj(io.BytesIO(_tidied(path.read_bytes())))
+        cloud = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(_tidied(path.read_bytes()))))
     except Exception as error:  # pypcd4 lets out whatever its parsers raise
         raise InputError(f"{path} cannot be read as a PCD 0.7 file: {_cause(error)}") from error
     records = np.atleast_1d(cloud.pc_data)

@@ -14,8 +14,8 @@ _CODE, _COARSE, _GRID, _SPAN = 1024, 1024, 4, 0.05
 
 
 def _layers(*widths: int) -> nn.Sequential:
-    hidden = [(nn.Linear(a, b), nn.ReLU()) for a, b in pairwise(widths[:-1])]
-    return nn.Sequential(*(layer for pair in hidden for layer in pair), nn.Linear(*widths[-2:]))
+    layers = [layer for a, b in pairwise(widths) for layer in (nn.Linear(a, b), nn.ReLU())]
+    return nn.Sequential(*layers[:-1])
 
 
 class _Conditioned(nn.Module):

@@ -73,7 +73,7 @@ class Report:
     def _errors_by_subject(self) -> Floats:
         subjects = [score.subject or f"#{index}" for index, score in enumerate(self.scores)]
         errors = [next(iter(score.metrics.values())) for score in self.scores]
-        return np.bincount(np.unique(subjects, return_inverse=True)[1], errors)
+        return np.bincount(np.unique(subjects, return_inverse=True)[1], errors).astype(float)
 
     def _means(self, scores: Sequence[Score]) -> dict[str, float]:
         groups = _grouped(scores, "category").values() if self.by_category else [scores]

@@ -65,7 +65,8 @@ def _read_mesh(path: Path, metres: float) -> Shape:
 
     with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
         try:
-            mesh = open3d.io.read_triangle_mesh(str(path))
+            # Without post-processing, an OBJ silently loses every face that is not a triangle.
+            mesh = open3d.io.read_triangle_mesh(str(path), enable_post_processing=True)
         except (RuntimeError, IndexError, MemoryError) as error:
             raise InputError("it cannot be read") from error
     shape = Shape(np.array(mesh.vertices), np.array(mesh.triangles), family_of(path.stem))
