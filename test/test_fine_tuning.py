@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from pointmac_ros.cli.main import main
 from pointmac_ros.training.simulator.meshes import read_meshes
 
-pytest.importorskip("open3d", reason="reading meshes needs Open3D")
+pytest.importorskip("open3d", reason="simulating views needs Open3D")
 
 
 def write_cross(path, scale):

@@ -51,11 +51,16 @@ def test_variants_share_a_family_and_families_are_held_out_whole():
 
 def test_unusable_meshes_are_named_and_skipped(tmp_path, caplog):
     files = {"good.OBJ": TETRAHEDRON.format(0.1), "huge.obj": TETRAHEDRON.format(100)}
-    files |= {"point.obj": TETRAHEDRON.format(0), "noise.ply": "not a mesh"}
+    files |= {"point.obj": TETRAHEDRON.format(0), "noise.ply": "not a mesh", "empty.stl": ""}
+    files |= {
+        "nan.obj": TETRAHEDRON.format("nan"),
+        "torn.obj": "v 0 0 0\nf 1 2 3",
+        "cut.glb": "glTF",
+    }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert [shape.family for shape in read_meshes(tmp_path)] == ["good"]
-    assert all(name in caplog.text for name in ["huge.obj", "metres", "point.obj", "noise.ply"])
+    assert [shape.family for shape in read_meshes(tmp_path, "m")] == ["good"]
+    assert [name for name in files if name not in caplog.text] == ["good.OBJ"]
     (tmp_path / "good.OBJ").unlink()
     with pytest.raises(InputError, match="holds no usable mesh"):
-        read_meshes(tmp_path)
+        read_meshes(tmp_path, "m")

@@ -9,7 +9,7 @@ from pointmac_ros.cli import ablate, demo, evaluate, node, train
 from pointmac_ros.errors import InputError, one_line
 
 _COMMANDS = {"demo": demo, "node": node, "train": train, "evaluate": evaluate, "ablate": ablate}
-_TOOLS = ("h5py", "matplotlib", "open3d", "pydantic", "pypcd4", "scipy", "tqdm")
+_TOOLS = ("h5py", "matplotlib", "open3d", "pydantic", "pypcd4", "scipy", "tqdm", "trimesh")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pointmac_ros.errors import InputError
+from pointmac_ros.errors import InputError, one_line
 from pointmac_ros.geometry.arrays import lengths
 from pointmac_ros.training.recipe import UNITS
 from pointmac_ros.training.simulator.shapes import Shape
@@ -61,15 +61,13 @@ def held_out(shapes: list[Shape]) -> set[str]:
 
 
 def _read_mesh(path: Path, metres: float) -> Shape:
-    import open3d
+    import trimesh  # and not Open3D, which silently drops an OBJ's four-cornered faces
 
-    with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
-        try:
-            # Without post-processing, an OBJ silently loses every face that is not a triangle.
-            mesh = open3d.io.read_triangle_mesh(str(path), enable_post_processing=True)
-        except (RuntimeError, IndexError, MemoryError) as error:
-            raise InputError("it cannot be read") from error
-    shape = Shape(np.array(mesh.vertices), np.array(mesh.triangles), family_of(path.stem))
+    try:
+        mesh = trimesh.load_mesh(path, process=False, skip_materials=True)
+    except Exception as error:  # trimesh lets out whatever its parsers raise
+        raise InputError(f"it cannot be read ({one_line(error)})") from error
+    shape = Shape(np.array(mesh.vertices), np.array(mesh.faces), family_of(path.stem))
     if not len(shape.triangles):
         raise InputError("it has no triangles that can be read")
     if shape.triangles.min() < 0 or shape.triangles.max() >= len(shape.vertices):
