@@ -14,8 +14,8 @@ from pointmac_ros.training.recipe import Recipe
 
 _SHORT_RUN = {
     "views": 24_576,
-    "validation_views": 384,
-    "steps": 800,
+    "validation_views": 768,
+    "steps": 1000,
     "meta_share": 0.25,
     "batch_size": 32,
 }
