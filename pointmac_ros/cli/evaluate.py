@@ -90,7 +90,8 @@ def _benchmark(network: "Network", arguments: argparse.Namespace) -> Iterator[_R
 
 
 def _own_set(network: "Network", arguments: argparse.Namespace) -> Iterator[_Result]:
-    from pointmac_ros import Completer, Limits
+    from pointmac_ros.completion.completer import Completer
+    from pointmac_ros.completion.limits import Limits
     from pointmac_ros.model.checkpoint import require_unposed
     from pointmac_ros.training.evaluation import scoring
     from pointmac_ros.training.evaluation.cases import read_scans, read_views
