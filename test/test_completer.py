@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from scans import HINTS, SENSOR, block, can, cluster_of, mean_distance, seen
+from scans import HINTS, SENSOR, block, can, cluster_of, mean_distance, seen, shipped_as
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -125,7 +125,8 @@ def test_views_from_several_poses_beat_one(completer):
     assert mean_distance(truth, two.points) < 0.8 * mean_distance(truth, one.points)
 
 
-def test_adaptation_goes_on_from_a_state(completer):
+def test_adaptation_goes_on_from_a_state():
+    completer = Completer(shipped_as("shipped"), torch.device("cpu"), Limits(), guarded=False)
     (start,), (whole,) = (completer.complete([cluster_of(can())], steps=n) for n in (2, 5))
     (resumed,) = completer.complete([cluster_of(can(), state=start.state)], steps=3)
     np.testing.assert_allclose(resumed.state.offsets, whole.state.offsets, atol=1e-7)
@@ -134,9 +135,10 @@ def test_adaptation_goes_on_from_a_state(completer):
 
 
 def test_it_adapts_inside_inference_mode():
+    clusters = [cluster_of(can(height=height)) for height in np.linspace(0.05, 0.2, 6)]
     with torch.inference_mode():
-        (result,) = Completer.load().complete([cluster_of(can())], steps=1)
-    assert result.state.offsets.any()
+        results = Completer.load().complete(clusters, steps=1)
+    assert any(result.state.offsets.any() for result in results)  # the guard turns some down
 
 
 def test_strays_are_dropped_before_they_can_set_the_scale(completer):
