@@ -1,5 +1,8 @@
+import re
+
 import numpy as np
 import pytest
+import trimesh
 from scans import mean_distance
 
 from pointmac_ros import InputError
@@ -47,6 +50,45 @@ def test_variants_share_a_family_and_families_are_held_out_whole():
     assert len(held_out(shapes)) == 1
     assert held_out(shapes[::-1]) == held_out(shapes)
     assert held_out(shapes[:2]) == set()
+
+
+def box_as_text(kind):
+    options = {"encoding": "ascii"} if kind == "ply" else {}
+    text = trimesh.creation.box([0.2, 0.1, 0.05]).export(file_type=kind, **options)
+    return re.sub(rb"#.*\n", b"", text if kind == "ply" else text.encode())
+
+
+@pytest.mark.parametrize("kind", ["obj", "ply", "off"])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: b"\xef\xbb\xbf" + text,
+        lambda text: text.replace(b" ", b"\t"),
+        lambda text: text.replace(b"\n", b" \r\n\r\n  "),
+        lambda text: text.replace(b"comment", b"comment Geh\xe4use"),
+    ],
+    ids=["byte order mark", "tabs", "spacing", "latin-1"],
+)
+def test_a_text_mesh_reads_the_same_however_it_was_saved(tmp_path, kind, saved):
+    (tmp_path / f"box.{kind}").write_bytes(saved(box_as_text(kind)))
+    (shape,) = read_meshes(tmp_path)
+    assert shape.extent == pytest.approx([0.2, 0.1, 0.05])
+    assert np.linalg.norm(shape.area_vectors(), axis=1).sum() == pytest.approx(0.07)
+
+
+@pytest.mark.parametrize("kind", ["ply", "off"])
+def test_a_mesh_that_was_cut_short_is_skipped(tmp_path, caplog, kind):
+    (tmp_path / f"box.{kind}").write_bytes(b"\n".join(box_as_text(kind).strip().split(b"\n")[:-3]))
+    with pytest.raises(InputError, match="holds no usable mesh"):
+        read_meshes(tmp_path)
+    assert "promises 12 faces, but holds 9" in caplog.text
+
+
+def test_a_vertex_that_no_triangle_uses_does_not_lift_the_part(tmp_path):
+    box = trimesh.creation.box([0.2, 0.1, 0.05])
+    vertices = np.r_[[[0, 0, -3]], box.vertices]
+    trimesh.Trimesh(vertices, box.faces + 1, process=False).export(tmp_path / "box.ply")
+    assert read_meshes(tmp_path)[0].extent == pytest.approx([0.2, 0.1, 0.05])
 
 
 def test_unusable_meshes_are_named_and_skipped(tmp_path, caplog):

@@ -1,18 +1,20 @@
 """A folder of meshes as shapes, each with the family that keeps near-duplicates together."""
 
+import hashlib
 import logging
 import re
 import zlib
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from pointmac_ros.errors import InputError, one_line
-from pointmac_ros.geometry.arrays import lengths
+from pointmac_ros.errors import InputError
 from pointmac_ros.training.recipe import UNITS
+from pointmac_ros.training.simulator.mesh_file import SUFFIXES, read_mesh
 from pointmac_ros.training.simulator.shapes import Shape
 
-SUFFIXES = (".ply", ".stl", ".obj", ".off", ".glb")
 _SMALLEST, _LARGEST = 0.005, 40.0  # metres
 _LARGEST_USUAL = 8.0  # a typical mesh beyond this is more likely in millimetres than a bus
 _HELD_OUT_SHARE = 0.08
@@ -28,9 +30,10 @@ def read_meshes(folder: Path, units: str = "") -> list[Shape]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of meshes")
     shapes = {}
-    for path in sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES):
+    for path in _mesh_files(folder):
         try:
-            shapes[path] = _read_mesh(path, UNITS[units or "m"])
+            shape = read_mesh(path).scaled([UNITS[units or "m"]] * 3).resting()
+            shapes[path] = replace(shape, family=family_of(path.stem))
         except InputError as error:
             log.warning("skipping %s: %s", path, error)
     sizes = {path: shape.diagonal for path, shape in shapes.items()}
@@ -43,9 +46,20 @@ def read_meshes(folder: Path, units: str = "") -> list[Shape]:
         if not _SMALLEST <= size <= _LARGEST:
             log.warning("skipping %s: it is %.3g metres across; is --units right?", path, size)
             del shapes[path]
+        elif not units and size > _LARGEST_USUAL:
+            log.warning("%s is %.3g across, which is taken to be metres", path, size)
     if not shapes:
         raise InputError(f"{folder} holds no usable mesh ({', '.join(SUFFIXES)})")
     return list(shapes.values())
+
+
+def fingerprint(folder: Path) -> str:
+    """Changes with any mesh's name or content. Empty where there is no mesh to tell by."""
+    paths, digest = _mesh_files(folder), hashlib.sha256()
+    for path in paths:
+        with suppress(OSError):  # reading the meshes names such a file
+            digest.update(bytes(path.relative_to(folder)) + path.read_bytes())
+    return digest.hexdigest() if paths else ""
 
 
 def family_of(name: str) -> str:
@@ -60,22 +74,5 @@ def held_out(shapes: list[Shape]) -> set[str]:
     return set(families[: min(len(families) - 1, int(np.ceil(_HELD_OUT_SHARE * len(families))))])
 
 
-def _read_mesh(path: Path, metres: float) -> Shape:
-    import trimesh  # and not Open3D, which silently drops an OBJ's four-cornered faces
-
-    try:
-        mesh = trimesh.load_mesh(path, process=False, skip_materials=True)
-    except Exception as error:  # trimesh lets out whatever its parsers raise
-        raise InputError(f"it cannot be read ({one_line(error)})") from error
-    shape = Shape(np.array(mesh.vertices), np.array(mesh.faces), family_of(path.stem))
-    if not len(shape.triangles):
-        raise InputError("it has no triangles that can be read")
-    if shape.triangles.min() < 0 or shape.triangles.max() >= len(shape.vertices):
-        raise InputError("its triangles name vertices that it lacks")
-    if not np.isfinite(shape.vertices).all():
-        raise InputError("it has NaN or Inf vertices")
-    if lengths(shape.area_vectors()).sum() <= 1e-6 * shape.diagonal**2:
-        raise InputError("it has no area")
-    if path.suffix.lower() == ".glb":  # glTF prescribes y up
-        shape = shape.turned("x", np.pi / 2)
-    return shape.scaled([metres] * 3).resting()
+def _mesh_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
