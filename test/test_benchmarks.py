@@ -34,7 +34,7 @@ def evaluated(tmp_path, *arguments):
     return json.loads((tmp_path / "scores.json").read_text())["results"]
 
 
-def test_every_named_benchmark_opens():
+def test_the_command_offers_every_benchmark():
     assert tuple(OPENERS) == BENCHMARKS
 
 
@@ -134,6 +134,24 @@ def test_training_on_a_benchmark_lowers_its_error(data, tmp_path, name, preset):
         ).values()
         errors.append(scores["overall"]["CD-l1 x1000"])
     assert errors[1] < 0.8 * errors[0]
+
+
+def test_views_of_one_shape_are_one_subject(data):
+    for name, views in [("mvp", 26), ("shapenet-55", 24)]:
+        first, last, other = (sample_of(data, name, "test", i) for i in (0, views - 1, views))
+        assert first.subject == last.subject != other.subject
+
+
+def test_a_file_that_a_loader_misses_is_one_line(data, tmp_path, capsys):
+    shutil.copytree(data, tmp_path, dirs_exist_ok=True)
+    for view in tmp_path.glob("train/partial/*/b/*.pcd"):
+        view.unlink()
+    command = ["train", "--out", str(tmp_path / "run"), "--benchmark", "pcn", "--loaders", "1"]
+    assert main([*command, "--data", str(tmp_path), "--batch-size", "16"]) == 1
+    printed = capsys.readouterr().err
+    assert "training:" in printed
+    assert "expected the file" in printed
+    assert "Traceback" not in printed
 
 
 def test_the_baseline_has_the_published_size():

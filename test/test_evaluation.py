@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from scans import HINTS, block, can, mean_distance, seen
 
-from pointmac_ros import Cluster
+from pointmac_ros import Cluster, InputError
 from pointmac_ros.cli.main import main
 from pointmac_ros.model.checkpoint import load_checkpoint
 from pointmac_ros.training.evaluation.ablation import ROWS
+from pointmac_ros.training.evaluation.scoring import donors
 from pointmac_ros.training.run import STATE
 
 
@@ -39,6 +40,19 @@ def test_scans_are_scored_in_millimetres_with_gains_and_a_control(scans, complet
     assert 0.3 < adapted["uncertainty"]["stated over true"] < 3
 
 
+def test_the_control_never_uses_the_same_object():
+    subjects = "abacabad"
+    assert all(subjects[j] != subjects[i] for i, j in enumerate(donors(subjects)))
+    with pytest.raises(InputError, match="at least two objects"):
+        donors("aaa")
+
+
+def test_a_scan_that_was_not_completed_is_counted(scans, caplog):
+    np.savez(scans / "mm", points=1000 * seen(can()), complete=1000 * can()[0], label=b"tin")
+    assert list(evaluated(scans)["steps=3"]["categories"]) == ["block", "can", "tin"]
+    assert "1 of 3 are too_large, and scored as measured; are they in metres?" in caplog.text
+
+
 def test_a_shifted_sensor_scores_worse(scans):
     (plain,), (shifted,) = (evaluated(scans, *more).values() for more in ([], ["--shift"]))
     assert shifted["overall"]["CD-l1 mm"] > 1.1 * plain["overall"]["CD-l1 mm"]
@@ -59,6 +73,7 @@ def test_a_scan_with_only_a_box_is_scored_by_overlap(scans):
     [
         ({"points": np.ones((9, 3))}, "must hold `points`, and `complete` or `box`"),
         ({"points": np.ones((9, 2)), "box": np.ones(7)}, "(N, 3)"),
+        ({"points": np.ones((9, 3)), "box": np.full(7, np.nan)}, "box must be finite"),
         ({"points": np.array([{}]), "box": np.ones(7)}, "plain arrays"),
     ],
 )
@@ -74,7 +89,7 @@ def test_the_ablation_trains_every_variant_for_equally_long(scans, tmp_path):
     pytest.importorskip("open3d", reason="simulating views needs Open3D")
     out = tmp_path / "ablation"
     command = ["ablate", "--out", str(out), "--scans", str(scans), "--draws", "1", "--steps", "4"]
-    command += ["--views", "12", "--validation-views", "1", "--batch-size", "2"]
+    command += ["--views", "12", "--validation-views", "24", "--batch-size", "2"]
     assert main(command) == 0
     assert {STATE.read(out / row.run / "state.safetensors")[1]["step"] for row in ROWS} == {4}
     moved = {
@@ -83,7 +98,7 @@ def test_the_ablation_trains_every_variant_for_equally_long(scans, tmp_path):
     }
     assert moved == {"shipped": True, "paper": True, "no-meta": False, "no-calibration": False}
     figures = json.loads((out / "ablation.json").read_text())
-    assert list(figures) == ["unseen families", "under shift", "scans"]
+    assert list(figures) == ["new procedural shapes", "under shift", "scans"]
     assert all(row.name in (out / "ablation.md").read_text() for row in ROWS)
     checkpoint = str(out / "static/model.safetensors")
     (static,) = evaluated(scans, "--checkpoint", checkpoint).values()

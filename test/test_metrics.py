@@ -41,6 +41,18 @@ def test_categories_weigh_the_same_only_where_the_protocol_says_so():
     assert (Report(scores, by_category=True).error, Report(scores).error) == (6, 4)
 
 
+def test_a_gain_weighs_categories_as_the_overall_score_does():
+    before, after = (
+        Report([Score(name, {"error": e}) for name, e in zip("aaab", errors, strict=True)], True)
+        for errors in ([1, 2, 3, 10], [1, 2, 3, 4])
+    )
+    assert after.gain_over(before).mean == pytest.approx(50)
+
+
+def test_one_object_has_no_interval():
+    assert str(report([1.0], views=5).gain_over(report([2.0], views=5))) == "+50.0% (one object)"
+
+
 def report(errors, views=1):
     return Report(
         [

@@ -9,15 +9,21 @@ import time
 import numpy as np
 import pytest
 import torch
+import trimesh
 from scans import can, cluster_of
 
-from pointmac_ros import Completer
+from pointmac_ros import Completer, InputError
 from pointmac_ros.cli.main import main
 from pointmac_ros.model.checkpoint import load_checkpoint
 from pointmac_ros.training.dataset import Views
+from pointmac_ros.training.draws import Draws
+from pointmac_ros.training.objective import objective
+from pointmac_ros.training.optimiser import Optimiser
 from pointmac_ros.training.preparation import SHARD
-from pointmac_ros.training.run import STATE
+from pointmac_ros.training.recipe import Recipe
+from pointmac_ros.training.run import STATE, Run
 from pointmac_ros.training.simulator.procedural import upright_shape
+from pointmac_ros.training.team import Team
 
 open3d = pytest.importorskip("open3d", reason="simulating views needs Open3D")
 SMALL = ["--views", "48", "--validation-views", "12", "--batch-size", "4", "--threads", "1"]
@@ -100,7 +106,7 @@ def test_a_kill_during_simulation_leaves_no_worker_behind(tmp_path):
     assert len(Views(tmp_path.glob("views/validation-*"))) == 12
 
 
-def test_two_processes_share_a_run(prepared, tmp_path, monkeypatch):
+def test_two_processes_descend_the_mean_of_their_gradients(prepared, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
     torchrun += [
@@ -111,13 +117,51 @@ def test_two_processes_share_a_run(prepared, tmp_path, monkeypatch):
         "--local-addr",
         "127.0.0.1",
     ]
-    command = [*fresh_copy(prepared, tmp_path / "run"), "--steps", "3", "--device", "cpu"]
+    command = [*fresh_copy(prepared, tmp_path / "run"), "--steps", "1", "--device", "cpu"]
     run = subprocess.run(
         [*torchrun, "-m", "pointmac_ros", *command], capture_output=True, text=True
     )
     assert run.returncode == 0, run.stderr
     assert run.stderr.count("validation error") == 1
-    assert STATE.read(tmp_path / "run/state.safetensors")[1]["step"] == 3
+
+    recipe, cpu = Recipe.for_run(prepared, {"steps": 1}, {}, ("steps",)), torch.device("cpu")
+    views, network = Views(prepared.glob("views/training-*")), Run(prepared, recipe).progress()[0]
+    draws = [Draws(views, recipe, Team(cpu, rank, 2), 3).at(0) for rank in (0, 1)]
+    assert not torch.equal(draws[0].batch.points, draws[1].batch.points)
+    alone = Optimiser(network, recipe)
+    alone.step(sum(objective(network, d, False)["total"] for d in draws) / 2, 0, Team(cpu))
+    shared = Run(tmp_path / "run", recipe).progress().optimiser
+    torch.testing.assert_close(shared, alone.state(), rtol=1e-3, atol=1e-7)
+
+
+def test_a_bad_step_is_skipped_but_a_diverged_run_stops():
+    network = torch.nn.Linear(3, 3)
+    optimiser, before = Optimiser(network, Recipe()), network.weight.clone()
+
+    def take_bad_steps(count):
+        for step in range(count):
+            optimiser.step(torch.nan * network.weight.sum(), step, Team(torch.device("cpu")))
+
+    take_bad_steps(3)
+    assert torch.equal(network.weight, before)
+    with pytest.raises(InputError, match="diverged"):
+        take_bad_steps(20)
+
+
+def test_a_run_refuses_meshes_that_changed_under_it(tmp_path, capsys):
+    trimesh.creation.box([20, 10, 8]).export(tmp_path / "part.stl")
+    command = ["train", "--out", str(tmp_path / "run"), "--meshes", str(tmp_path), *SMALL]
+    command += ["--from", "shipped", "--prepare-only"]
+    assert main([*command, "--units", "cm"]) == main(command) == 0
+    trimesh.creation.box([20, 10, 9]).export(tmp_path / "part.stl")
+    assert main(command) == 1
+    assert "have changed since" in capsys.readouterr().err
+
+
+def test_a_false_start_does_not_bind_the_next_try(tmp_path):
+    Recipe(units="mm").save(tmp_path)
+    assert Recipe.for_run(tmp_path, {}, {}, ()).units == "mm"
+    assert Recipe.for_run(tmp_path, {"units": "cm"}, {}, ()).units == "cm"
 
 
 @pytest.mark.parametrize(

@@ -49,8 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
     import torch
 
     from pointmac_ros.training.evaluation.ablation import compare, tables, train_variants
-    from pointmac_ros.training.evaluation.cases import read_scans, read_views
-    from pointmac_ros.training.evaluation.scoring import varied
+    from pointmac_ros.training.evaluation.cases import read_scans, read_views, shows_unseen_families
+    from pointmac_ros.training.evaluation.scoring import donors, varied
     from pointmac_ros.training.optimiser import require_muon
     from pointmac_ros.training.run import Run
 
@@ -63,11 +63,14 @@ def run(arguments: argparse.Namespace) -> int:
         with machine.team.leader_first():
             joint = Run(folder, Recipe.for_run(folder, asked, _SHORT_RUN, changeable=()))
             data = joint.prepare(torch.get_num_threads())
+        views = read_views(folder)
+        for cases in (views, *real.values()):
+            donors([case.subject for case in cases])  # refuses a lone object now, not in an hour
         train_variants(joint, data, machine)
     if not machine.team.leads:
         return 0
-    views = read_views(folder)
-    sets = [("unseen families", views, False), ("under shift", varied(views, True, 1), False)]
+    novelty = "unseen families" if shows_unseen_families(folder) else "new procedural shapes"
+    sets = [(novelty, views, False), ("under shift", varied(views, True, 1), False)]
     sets += [(name, varied(cases, False, arguments.draws), True) for name, cases in real.items()]
     figures = {}
     for name, cases, in_metres in sets:

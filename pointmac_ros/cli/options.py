@@ -34,6 +34,9 @@ def device_for(arguments: argparse.Namespace) -> "torch.device":
 
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
+    cuda = arguments.device != "cpu" and torch.cuda.is_available()
+    if cuda and int(os.environ.get("WORLD_SIZE", "1")) > 1:  # under torchrun, a GPU for each
+        return choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
     return choose_device(arguments.device)
 
 

@@ -53,14 +53,11 @@ def asked_of(arguments: argparse.Namespace) -> dict[str, Any]:
 def run(arguments: argparse.Namespace) -> int:
     import torch
 
-    from pointmac_ros.model.checkpoint import SHIPPED
     from pointmac_ros.training.optimiser import require_muon
     from pointmac_ros.training.run import Run
     from pointmac_ros.training.trainer import Trainer
 
     asked = asked_of(arguments)
-    if asked.get("start") == "shipped":
-        asked["start"] = str(SHIPPED)
     if not arguments.prepare_only:
         require_muon()
     with machine_for(arguments) as machine:

@@ -6,18 +6,25 @@ from collections.abc import Iterator
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
+from pointmac_ros.errors import InputError
 from pointmac_ros.training.dataset import Source
 from pointmac_ros.training.objective import Draw
 from pointmac_ros.training.recipe import Recipe
 from pointmac_ros.training.team import Team
 
 
-class Draws(Dataset[Draw]):
+class Draws(Dataset[Draw | InputError]):
     def __init__(self, source: Source, recipe: Recipe, team: Team, most_inner_steps: int) -> None:
         self._source, self._recipe, self._team = source, recipe, team
         self._most_inner_steps = most_inner_steps
 
-    def __getitem__(self, step: int) -> Draw:
+    def __getitem__(self, step: int) -> Draw | InputError:
+        try:
+            return self.at(step)
+        except InputError as error:  # raised in a loader, it would come wrapped in a traceback
+            return error
+
+    def at(self, step: int) -> Draw:
         recipe, team = self._recipe, self._team
         rng = np.random.default_rng([recipe.seed, step, team.rank])
         share = math.ceil(recipe.batch_size / team.size)
@@ -29,4 +36,7 @@ class Draws(Dataset[Draw]):
 
     def between(self, start: int, end: int, loaders: int) -> Iterator[Draw]:
         """`loaders` processes draw ahead, so that a GPU need not wait."""
-        return iter(DataLoader(self, None, sampler=range(start, end), num_workers=loaders))
+        for draw in DataLoader(self, None, sampler=range(start, end), num_workers=loaders):
+            if isinstance(draw, InputError):
+                raise draw
+            yield draw

@@ -20,6 +20,7 @@ Terms = dict[str, torch.Tensor]
 
 _AUXILIARY_SHARE = 8  # one view in so many also trains the Bi-Aux units
 _ADAPTED_SHARE = 4  # and one in so many is adapted, in meta-training
+_MOST_COMPARED = 4096  # predicted points; PCN would need 9 GB to unfold all of a batch's
 _WEIGHTS = {
     "chamfer": 1.0,
     "normals": 0.015,
@@ -118,6 +119,7 @@ def _lattice(draw: Draw) -> tuple[int, torch.Tensor]:
     """How many predicted points to compare, and a shift that makes them other ones each time."""
     truth = draw.batch.points
     count = truth.shape[1] // (1 if draw.batch.normals is None else 2)  # discs need only half
+    count = min(count, _MOST_COMPARED)
     shift = torch.rand(2, generator=torch.Generator().manual_seed(draw.seed)) * count
     return count, shift.to(truth.device)
 

@@ -11,6 +11,7 @@ from pointmac_ros.training.team import Team
 
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.7  # of the run, at its end
+_MOST_BAD_STEPS = 20  # in a row
 _NOT_HIDDEN = ("decoder.queries", "decoder.place.weight", "decoder.unfold.2.weight")
 
 
@@ -46,6 +47,7 @@ class Optimiser:
             self._optimisers.append(
                 torch.optim.Muon(list(hidden.values()), rate, weight_decay=0.02)
             )
+        self._bad_steps = 0
         self._owner = {n: self._optimisers[n in hidden] for n in self._parameters}
         self._peaks = [(group, group["lr"]) for o in self._optimisers for group in o.param_groups]
 
@@ -54,13 +56,17 @@ class Optimiser:
         loss.backward(inputs=parameters)  # and not into the inner steps' own gradients
         team.average([p.grad for p in parameters if p.grad is not None])
         norm = torch.nn.utils.clip_grad_norm_(parameters, 0.25)
+        # One bad batch must not end hours of work, nor a diverged run pass for a finished one.
+        self._bad_steps = 0 if norm.isfinite() else self._bad_steps + 1
+        if self._bad_steps >= _MOST_BAD_STEPS:
+            raise InputError(f"training diverged by step {index}; try a lower --learning-rate")
         steps, left = self._recipe.steps, self._recipe.steps - index
         pace = min((index + 1) / min(_WARM_UP_STEPS, steps / 10), 1, left / steps / _DECAY_SHARE)
         meta_pace = min(1, left / max(steps - self._recipe.meta_start, 1) / _DECAY_SHARE)
         for group, peak in self._peaks:
             group["lr"] = peak * (meta_pace if group.get("meta") else pace)
         for optimiser in self._optimisers:
-            if norm.isfinite():  # one bad batch must not end hours of work
+            if not self._bad_steps:
                 optimiser.step()
             optimiser.zero_grad()
 

@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from pointmac_ros.errors import InputError
 from pointmac_ros.tensor_files import TensorFormat
 from pointmac_ros.training.recipe import Recipe
-from pointmac_ros.training.simulator.meshes import held_out, read_meshes
+from pointmac_ros.training.simulator.meshes import fingerprint, held_out, read_meshes
 from pointmac_ros.training.simulator.shapes import Shape
 from pointmac_ros.training.simulator.shards import VIEWS_PER_SPECIMEN, simulate_shard
 
@@ -31,12 +32,14 @@ class _Job:
     exact: bool
     specimens: int
     seed: tuple[int, ...]
+    fingerprint: str
 
     def run(self) -> int:
         rng = np.random.default_rng(self.seed)
         shard = simulate_shard(self.meshes, self.procedural_share, self.specimens, rng, self.exact)
         tensors = {name: torch.from_numpy(array) for name, array in shard.items()}
-        SHARD.write(self.path, tensors, families=sorted({mesh.family for mesh in self.meshes}))
+        families = sorted({mesh.family for mesh in self.meshes})
+        SHARD.write(self.path, tensors, families=families, meshes=self.fingerprint)
         return self.specimens * VIEWS_PER_SPECIMEN
 
 
@@ -48,7 +51,14 @@ def prepare_views(folder: Path, recipe: Recipe, workers: int) -> tuple[list[Path
     """
     training = _shards(folder, "training", recipe.views)
     validation = _shards(folder, "validation", recipe.validation_views)
-    complete = all(path.exists() for path in [*training, *validation])
+    made = [path for path in [*validation, *training] if path.exists()]
+    meshes = fingerprint(Path(recipe.meshes)) if recipe.meshes else ""
+    if meshes and made and SHARD.read(made[0])[1].get("meshes") != meshes:
+        raise InputError(
+            f"the meshes in {recipe.meshes} have changed since {folder} was started; "
+            "choose another --out"
+        )
+    complete = len(made) == len(training) + len(validation)
     shapes = [] if complete or not recipe.meshes else read_meshes(Path(recipe.meshes), recipe.units)
     recipe.save(folder)  # only now, so that a mistyped folder of meshes is not held against a retry
     unseen = set() if recipe.exact else held_out(shapes)
@@ -57,7 +67,7 @@ def prepare_views(folder: Path, recipe: Recipe, workers: int) -> tuple[list[Path
         (training, [s for s in shapes if s.family not in unseen], recipe.procedural_share),
     ]
     jobs = [
-        _Job(path, sources, share, recipe.exact, specimens, (recipe.seed, split, index))
+        _Job(path, sources, share, recipe.exact, specimens, (recipe.seed, split, index), meshes)
         for split, (shards, sources, share) in enumerate(splits)
         for index, (path, specimens) in enumerate(shards.items())
         if not path.exists()

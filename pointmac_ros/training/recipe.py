@@ -90,11 +90,15 @@ class Recipe:
             return cls(**defaults | asked)
         started = cls._read(path)
         for name, value in asked.items():
-            if name not in changeable and value != getattr(started, name):
-                raise InputError(
-                    f"{folder} was started with {flag(name)} {getattr(started, name)!r}, not "
-                    f"{value!r}; leave the option out to resume, or choose another --out"
-                )
+            if name in changeable or value == (old := getattr(started, name)):
+                continue
+            if not any(folder.rglob("*.safetensors")):  # a false start, which made nothing
+                return cls(**defaults | asked)
+            how = f"with {flag(name)} {old!r}, not {value!r}"
+            raise InputError(
+                f"{folder} was started {f'without {flag(name)}' if old == '' else how}; "
+                "leave the option out to resume, or choose another --out"
+            )
         return replace(started, **asked)
 
     def save(self, folder: Path) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from pointmac_ros.errors import InputError
-from pointmac_ros.model.checkpoint import load_checkpoint, save_checkpoint
+from pointmac_ros.model.checkpoint import SHIPPED, load_checkpoint, save_checkpoint
 from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.network import Network, build_network
 from pointmac_ros.tensor_files import TensorFormat
@@ -52,7 +52,8 @@ class Run:
         """The network to fine-tune, if any."""
         if not self.recipe.start:
             return None
-        path = self._start if self._start.exists() else Path(self.recipe.start)
+        named = SHIPPED if self.recipe.start == "shipped" else Path(self.recipe.start)
+        path = self._start if self._start.exists() else named
         network = load_checkpoint(path)
         if self.recipe.preset not in ("", network.config.preset):
             raise InputError(f"{path} has the preset {network.config.preset}; leave --preset out")

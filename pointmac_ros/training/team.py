@@ -45,7 +45,6 @@ def joined_team(device: torch.device) -> Iterator[Team]:
         yield Team(device)
         return
     if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
     # The others wait for as long as the leader simulates views.
     distributed.init_process_group(

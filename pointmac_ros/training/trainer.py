@@ -46,7 +46,9 @@ class Trainer:
                 weight.requires_grad_(run.recipe.calibrate)
         self._optimiser = Optimiser(self._network, run.recipe)
         self._optimiser.restore(optimiser_state)
-        if self._step:
+        if self._step >= run.recipe.steps:
+            log.info("%s has finished; raise --steps, or choose another --out", run.folder)
+        elif self._step:
             log.info("resuming from step %d", self._step)
 
     def train(self, training: Source, validation: Source, until: int | None = None) -> None:

@@ -43,7 +43,8 @@ class KITTISet(Benchmark):
 
 
 def _read_box(path: Path) -> Floats:
-    rows = [line.split() for line in expected(path).read_bytes().splitlines() if line.strip()]
+    text = expected(path).read_text("utf-8-sig", errors="replace")
+    rows = [line.split() for line in text.splitlines() if line.strip()]
     try:
         corners = np.array(rows, float)
     except ValueError as error:

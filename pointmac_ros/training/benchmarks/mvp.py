@@ -56,6 +56,7 @@ class MVPSet(Benchmark):
             checked_cloud(self._partials[index], source),
             checked_cloud(self._completes[index // _VIEWS], source),
             _CATEGORIES.get(label, str(label)),
+            subject=str(index // _VIEWS),
         )
 
 

@@ -23,6 +23,8 @@ class Sample(NamedTuple):
     complete: Floats | None
     category: str
     difficulty: str = ""
+    subject: str = ""
+    """Names the shape, where a split has several samples of each."""
 
 
 class Benchmark(ABC):

@@ -51,7 +51,7 @@ class ShapeNetSet(Benchmark):
         order = farthest_points(torch.from_numpy(rest)[None], INPUT_POINTS, from_first=True)
         taxonomy = self._files[index].partition("-")[0]
         category = self._names.get(taxonomy, taxonomy)
-        return Sample(rest[order[0].numpy()], complete, category, difficulty)
+        return Sample(rest[order[0].numpy()], complete, category, difficulty, self._files[index])
 
     def _read(self, path: Path) -> Floats:
         """Centred, and scaled into the unit sphere."""

@@ -43,7 +43,7 @@ def score_benchmark(
                 f"CD-l2 {suffix}": scale * apart.cd_l2,
                 "F-score": apart.f_score(_F_THRESHOLD),
             }
-        scores.append(Score(sample.category, metrics, sample.difficulty))
+        scores.append(Score(sample.category, metrics, sample.difficulty, sample.subject))
     if outputs and references:
         for score, distance in zip(scores, minimal_matching(outputs, references), strict=True):
             score.metrics[f"MMD {suffix}"] = scale * float(distance)

@@ -13,6 +13,7 @@ from pointmac_ros.errors import InputError, one_line
 from pointmac_ros.geometry.arrays import Floats, Ints, lengths, unit
 from pointmac_ros.training.benchmarks.protocol import checked_cloud
 from pointmac_ros.training.dataset import Views
+from pointmac_ros.training.preparation import SHARD
 from pointmac_ros.training.simulator.shards import VIEWS_PER_SPECIMEN
 
 _HINTS = ("sensor_origin", "up", "support_plane")
@@ -63,6 +64,11 @@ def read_scans(folder: Path, limit: int | None = None) -> list[Case]:
     return cases
 
 
+def shows_unseen_families(run: Path) -> bool:
+    """If not, the run had too few families of meshes, and its validation shapes are procedural."""
+    return bool(SHARD.read(run / "views/validation-0000.safetensors")[1]["families"])
+
+
 def read_views(run: Path, limit: int | None = None) -> list[Case]:
     """The views that a training run kept aside, with every hint that a robot could have."""
     paths = sorted(run.glob("views/validation-*.safetensors"))
@@ -90,7 +96,12 @@ def _read_scan(path: Path) -> Case:
         checked_cloud(scan.points, "points")
         surface = checked_cloud(arrays["complete"], "complete") if "complete" in arrays else None
         box = arrays["box"].astype(np.float64).reshape(7) if surface is None else None
+        if box is not None and not (np.isfinite(box).all() and (box[3:6] > 0).all()):
+            raise InputError("box must be finite, with sizes above zero")
+        label, subject = (
+            str(np.asarray(arrays.get(key, default)).astype(str))
+            for key, default in (("label", "object"), ("track", str(path)))
+        )
     except ValueError as error:
         raise InputError(f"{path}: {one_line(error)}") from error
-    label, subject = arrays.get("label", "object"), arrays.get("track", path)
-    return Case(scan, str(label), str(subject), surface, box)
+    return Case(scan, label, subject, surface, box)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.spatial import KDTree
 from tqdm import tqdm
 
@@ -67,7 +68,8 @@ def _probe(sources: Sequence[Floats], targets: Sequence[Floats]) -> Floats:
     """(2, sources, targets): estimates of the mean squared distance, and their variances."""
     rng = np.random.default_rng(0)
     probes = np.stack([rng.choice(source, _PROBES) for source in sources])
-    squares = (KDTree(target).query(probes, workers=-1)[0] ** 2 for target in targets)
+    threads = torch.get_num_threads()
+    squares = (KDTree(target).query(probes, workers=threads)[0] ** 2 for target in targets)
     progress = tqdm(squares, desc="probing", total=len(targets), leave=False)
     return np.stack([[each.mean(1), each.var(1) / _PROBES] for each in progress], axis=-1)
 

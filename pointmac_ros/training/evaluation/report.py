@@ -1,6 +1,7 @@
 """Scores for each sample, summed up by category and compared with bootstrap intervals."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,14 +24,15 @@ class Score(NamedTuple):
 
 @dataclass(frozen=True)
 class Gain:
-    """Percent of an error removed, and its 95% interval."""
+    """Percent of an error removed, and its 95% interval, which a single object does not have."""
 
     mean: float
-    low: float
-    high: float
+    low: float | None = None
+    high: float | None = None
 
     def __str__(self) -> str:
-        return f"{self.mean:+.1f}% ({self.low:+.1f} to {self.high:+.1f})"
+        interval = "one object" if self.low is None else f"{self.low:+.1f} to {self.high:+.1f}"
+        return f"{self.mean:+.1f}% ({interval})"
 
 
 @dataclass(frozen=True)
@@ -62,17 +64,20 @@ class Report:
         return float(next(iter(self.summary()["overall"].values())))
 
     def gain_over(self, baseline: "Report") -> Gain:
-        """From a paired bootstrap over subjects, in which every sample weighs the same."""
+        """From a paired bootstrap over subjects, which weigh as they do in the overall score."""
         before, after = baseline._errors_by_subject(), self._errors_by_subject()
         rng = np.random.default_rng(0)
         draws = (rng.integers(len(before), size=len(before)) for _ in range(_RESAMPLINGS))
         ratios = [after[draw].sum() / before[draw].sum() for draw in draws]
         gains = 100 * (1 - np.r_[after.sum() / before.sum(), np.percentile(ratios, [97.5, 2.5])])
-        return Gain(*gains.tolist())
+        return Gain(*gains.tolist()) if len(before) > 1 else Gain(float(gains[0]))
 
     def _errors_by_subject(self) -> Floats:
         subjects = [score.subject or f"#{index}" for index, score in enumerate(self.scores)]
-        errors = [next(iter(score.metrics.values())) for score in self.scores]
+        errors = np.array([next(iter(score.metrics.values())) for score in self.scores])
+        if self.by_category:
+            sizes = Counter(score.category for score in self.scores)
+            errors = errors / [sizes[score.category] for score in self.scores]
         return np.bincount(np.unique(subjects, return_inverse=True)[1], errors).astype(float)
 
     def _means(self, scores: Sequence[Score]) -> dict[str, float]:

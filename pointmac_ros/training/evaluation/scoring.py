@@ -1,5 +1,7 @@
 """Scoring what the completer answers, measured and inferred points together."""
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +12,8 @@ from tqdm import tqdm
 from pointmac_ros.completion.cluster import AdaptationState, Cluster
 from pointmac_ros.completion.completer import Completer
 from pointmac_ros.completion.limits import Limits
-from pointmac_ros.completion.result import Completion
+from pointmac_ros.completion.result import Completion, Status
+from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.model.network import Network
 from pointmac_ros.training.evaluation.cases import Case, diagonal
@@ -19,6 +22,8 @@ from pointmac_ros.training.evaluation.report import Report, Score
 
 _BATCH_SIZE = 16
 _RECTANGLE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
+
+log = logging.getLogger(__name__)
 
 
 def varied(cases: Sequence[Case], shift: bool, draws: int) -> list[Case]:
@@ -51,13 +56,31 @@ def complete_swapped(
 
     What it gains is a bias in the steps, not adaptation. The guard would hide that, so it is off.
     """
-    states, half = [result.state for result in adapted], len(cases) // 2
+    states = [adapted[donor].state for donor in donors([case.subject for case in cases])]
     unguarded = Completer(network, device, Limits(), guarded=False)
-    return complete_all(unguarded, cases, 0, states[half:] + states[:half])
+    return complete_all(unguarded, cases, 0, states)
+
+
+def donors(subjects: Sequence[str]) -> list[int]:
+    """For each case, one of another subject: the first from halfway round the list."""
+    if len(set(subjects)) < 2:
+        raise InputError("steps on another object's scan need scans of at least two objects")
+    count = len(subjects)
+    ahead = range(count // 2, count // 2 + count)
+    return [
+        next((at + by) % count for by in ahead if subjects[(at + by) % count] != subject)
+        for at, subject in enumerate(subjects)
+    ]
 
 
 def score(cases: Sequence[Case], results: Sequence[Completion], in_metres: bool) -> Report:
     """Errors come first in millimetres or, for a set of very mixed sizes, relative to the size."""
+    for status, count in Counter(result.status for result in results).items():
+        if status != Status.COMPLETED:
+            hint = "; are they in metres?" if status == Status.TOO_LARGE else ""
+            log.warning(
+                "%d of %d are %s, and scored as measured%s", count, len(cases), status, hint
+            )
     return Report(
         [
             Score(case.category, _metrics(case, result, in_metres), subject=case.subject)
