@@ -24,7 +24,7 @@ _MOST_COMPARED = 4096  # predicted points; PCN would need 9 GB to unfold all of 
 _WEIGHTS = {
     "chamfer": 1.0,
     "normals": 0.015,
-    "uncertainty": 0.002,
+    "uncertainty": 0.008,
     "anchors": 0.1,
     "balance": 0.3,
     "sprawl": 1.0,
