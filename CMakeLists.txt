@@ -21,12 +21,14 @@ endforeach()
 rosidl_generate_interfaces(${PROJECT_NAME}
   msg/CompletedObject.msg
   msg/CompletedObjects.msg
+  srv/Complete.srv
+  srv/RemoveObjects.srv
   DEPENDENCIES ${message_packages})
 
 # Not ament_python_install_package: the message generator has already claimed that name.
 install(DIRECTORY ${PROJECT_NAME}/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}"
   PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY config examples launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
 install(PROGRAMS scripts/pointmac DESTINATION lib/${PROJECT_NAME} RENAME completion_node)
 install(PROGRAMS scripts/pointmac DESTINATION bin)
 

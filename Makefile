@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 SOURCES := pyproject.toml setup.py CMakeLists.txt package.xml \
-	$(shell find pointmac_ros config launch msg scripts -type f -not -name '*.pyc')
+	$(shell find pointmac_ros config examples launch msg scripts srv -type f -not -name '*.pyc')
 
 .PHONY: setup demo test lint clean
 

@@ -58,9 +58,9 @@ class BuildMessages(build_ext):
 
         (package,) = stage.glob(f"**/*-packages/{NAME}")
         generated = shutil.ignore_patterns("__pycache__", "*.c")
-        shutil.copytree(
-            package / "msg", Path(self.build_lib, NAME, "msg"), ignore=generated, dirs_exist_ok=True
-        )
+        for kind in ("msg", "srv"):
+            built = Path(self.build_lib, NAME, kind)
+            shutil.copytree(package / kind, built, ignore=generated, dirs_exist_ok=True)
         for library in package.glob("*.so"):
             shutil.copy(library, Path(self.build_lib, NAME))
         patterns = ("lib/*.so", f"lib/{NAME}/*", "share/**/*", "include/**/*")

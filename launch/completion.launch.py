@@ -16,13 +16,12 @@ from pointmac_ros.pipeline.settings import Settings
 CONFIG = Path(get_package_share_directory("pointmac_ros"), "config")
 FROM_FILE = "from params_file"
 ARGUMENTS = {
-    "clusters": ("clusters", "The PointCloud2 topic with the segmented points."),
     "params_file": (str(CONFIG / "completion.yaml"), "The node's parameters."),
     "namespace": ("", "The namespace of the node and its topics."),
     "use_sim_time": (FROM_FILE, "Follow /clock, as with a bag or a simulator."),
     "log_level": ("info", "debug, info, warn or error."),
     "rviz": ("false", "Start RViz too."),
-    "fixed_frame": ("base_link", "RViz's fixed frame."),
+    "rviz_frame": ("base_link", "RViz's fixed frame."),
 }
 
 
@@ -56,14 +55,13 @@ def nodes(context: LaunchContext) -> list[Action]:
         executable="completion_node",
         name="pointmac",
         parameters=[str(params_file), overrides | clock],
-        remappings=[("clusters", LaunchConfiguration("clusters"))],
         ros_arguments=["--log-level", LaunchConfiguration("log_level")],
         **common,
     )
     rviz = Node(
         package="rviz2",
         executable="rviz2",
-        arguments=["-d", str(CONFIG / "completion.rviz"), "-f", LaunchConfiguration("fixed_frame")],
+        arguments=["-d", str(CONFIG / "completion.rviz"), "-f", LaunchConfiguration("rviz_frame")],
         parameters=[str(params_file), clock],
         condition=IfCondition(LaunchConfiguration("rviz")),
         **common,

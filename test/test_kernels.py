@@ -3,11 +3,16 @@
 import numpy as np
 import pytest
 import torch
+from matplotlib.path import Path
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from pointmac_ros.geometry import neighbours, sampling
 from pointmac_ros.geometry.chamfer import chamfer
+from pointmac_ros.geometry.components import connected
+from pointmac_ros.geometry.sight import Sight
 from pointmac_ros.geometry.thinning import thin_evenly
+from pointmac_ros.pipeline.segmentation.images import painted
 
 SIZES = [(1, 1), (3, 17), (33, 64), (100, 257)]
 
@@ -83,3 +88,31 @@ def test_thinning_is_even_however_uneven_the_input(shape):
 
 def test_thinning_keeps_a_small_cloud_whole():
     assert thin_evenly(np.zeros((5, 3)), 5).tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_lie_between_those_of_the_gap_and_of_a_wider_one(seed):
+    points = np.random.default_rng(seed).uniform(-1, 1, (500, 3)) + 4e5
+    found, apart = connected(points, 0.14), cdist(points, points)
+    near, far = (connected_components(apart < gap)[1] for gap in (0.14, 0.28))
+    together = [groups[:, None] == groups for groups in (near, found, far)]
+    assert (together[0] <= together[1]).all() and (together[1] <= together[2]).all()
+    assert found.max() > 0.9 * near.max()
+
+
+def test_sight_knows_what_lies_before_and_behind_each_return_in_every_direction():
+    rng, origin = np.random.default_rng(0), np.array([5.0, -3, 1])
+    rays = rng.normal(size=(300, 3))
+    rays *= rng.uniform(1, 30, (300, 1)) / np.linalg.norm(rays, axis=1, keepdims=True)
+    sight = Sight(origin + np.r_[2 * rays, rays], origin)
+    signs = [set(np.sign(sight.clearance(origin + share * rays))) for share in (0.9, 1, 1.1)]
+    assert signs == [{1}, {0}, {-1}]
+    assert np.isnan(sight.clearance(origin - rays)).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_outline_is_painted_as_matplotlib_fills_it(seed):
+    outline = np.random.default_rng(seed).uniform(-10, 50, (7, 2))
+    pixels = np.argwhere(np.ones((30, 40)))[:, ::-1]
+    expected = Path(outline).contains_points(pixels).reshape(30, 40)
+    np.testing.assert_array_equal(painted([outline], (30, 40)) == 0, expected)

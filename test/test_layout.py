@@ -11,7 +11,7 @@ import pointmac_ros
 ROOT = Path(__file__).parents[1]
 TIERS = {"geometry": 1, "model": 2, "completion": 3, "pipeline": 4, "messages": 5, "files": 6}
 TIERS |= {"ros": 7, "training": 7, "cli": 8, "errors": 0, "atomic": 0, "tensor_files": 0.5}
-ROS = re.compile(r"rclpy|tf2_ros|\w+_(msgs|interfaces)|pointmac_ros\.msg")
+ROS = re.compile(r"rclpy|tf2_ros|\w+_(msgs|srvs|interfaces)|pointmac_ros\.(msg|srv)")
 
 
 def imports():
@@ -45,7 +45,7 @@ def run_without(modules, code):
 
 def test_the_core_runs_without_ros_or_the_tools():
     code = """
-import pointmac_ros.messages.pointcloud2, pointmac_ros.pipeline.pipeline
+import pointmac_ros.messages.inputs, pointmac_ros.pipeline.pipeline, pointmac_ros.pipeline.scene
 from pointmac_ros import Completer
 Completer.load().warm_up()"""
     run = run_without(["rclpy", "open3d", "scipy", "matplotlib", "pypcd4", "tqdm"], code)

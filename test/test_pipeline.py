@@ -78,12 +78,21 @@ def test_settings_forgive_yaml():
         ({"budget_ms": float("nan")}, "budget_ms must be a number from 0 to 3600000, not nan"),
         ({"reliability": "fast"}, "reliability must be best_effort or reliable, not 'fast'"),
         ({"ignore_labels": ["table"]}, "ignore_labels must be a list of whole numbers"),
+        ({"workspace_min": [0, 0]}, "workspace_min must be three numbers"),
+        ({"workspace_min": [0, 0, 2], "workspace_max": [1, 1, 1]}, "must be below workspace_max"),
         ({"device": 0}, "device must be text, not 0"),
     ],
 )
 def test_a_wrong_setting_is_named(wrong, line):
     with pytest.raises(InputError, match=line):
         Settings(**wrong)
+
+
+@pytest.mark.parametrize("name", ["tabletop_depth", "mobile_lidar"])
+def test_the_ready_configurations_are_valid(name):
+    yaml = pytest.importorskip("yaml", reason="PyYAML comes with ROS")
+    text = (Path(__file__).parents[1] / f"config/{name}.yaml").read_text()
+    assert Settings(**yaml.safe_load(text)["/**"]["ros__parameters"]).input == "raw"
 
 
 def test_the_config_and_the_docs_follow_the_settings():

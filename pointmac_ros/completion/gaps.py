@@ -16,7 +16,7 @@ _GAP = 0.02  # an inferred point nearer than this to a measured one adds nothing
 _SMALLEST_SHARE = 1 / 16  # of the surface; a smaller gap is not worth crowding with points
 _WITNESSES = 2048
 _COMPANY = 6  # witnesses that a point needs around it
-_REACH = 3.0  # within this many times the distance at which a typical point finds them
+_REACH = 6.0  # within this many times the distance at which a typical point finds them
 
 
 def fill_gaps(sample: Sampler, measured: Floats, plane: Floats | None, limits: Limits) -> Floats:

@@ -8,7 +8,7 @@ from pointmac_ros.completion.gaps import Sampler, fill_gaps
 from pointmac_ros.completion.limits import Limits
 from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.geometry.arrays import Floats, lengths, unit
-from pointmac_ros.geometry.boxes import Box, fit_box, rough_box
+from pointmac_ros.geometry.boxes import Box, box_along, fit_box, lengthwise, rough_box
 from pointmac_ros.geometry.frames import ObjectFrame
 from pointmac_ros.geometry.neighbours import nearest_rows
 
@@ -40,12 +40,14 @@ def restore(
     measured_normals = _facing_sensor(normals[closest] @ frame.rotation.T, measured)
     # The scan's scatter about the smooth predicted surface stands for the sensor's noise.
     noise = np.median(np.abs((misfit * normals[closest]).sum(1)))
+    observed = np.arange(len(points)) < len(local)
+    axes = fit_box(points, frame, upright=measured.up is not None).rotation
     return Completion(
         points=points,
-        observed=np.arange(len(points)) < len(local),
+        observed=observed,
         normals=np.concatenate([measured_normals, inferred[:, 3:6] @ frame.rotation.T]),
         uncertainty=np.r_[np.full(len(local), noise), inferred[:, 6]] * frame.size,
-        box=fit_box(points, frame, upright=measured.up is not None),
+        box=lengthwise(box_along(axes, points, observed)),
         status=Status.COMPLETED,
         steps=steps,
         state=state,

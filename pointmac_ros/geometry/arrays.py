@@ -35,6 +35,11 @@ def lengths(vectors: Floats) -> Floats:
     return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
 
 
+def span(points: Floats) -> float:
+    """The RMS distance of points (N, 3) from their mean."""
+    return float(lengths(points.std(0)))
+
+
 def unit(vectors: Floats) -> Floats:
     """Vectors scaled to length one; zero vectors stay zero."""
     return vectors / np.maximum(lengths(vectors), 1e-30)[..., None]

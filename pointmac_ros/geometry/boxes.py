@@ -5,9 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from pointmac_ros.geometry.arrays import Floats
+from pointmac_ros.geometry.arrays import Floats, Mask
 from pointmac_ros.geometry.frames import ObjectFrame
+from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.thinning import spread_out
+
+_FRINGE = 0.015  # of the inferred points, which may lie beyond each face
 
 
 @dataclass(frozen=True)
@@ -17,12 +20,39 @@ class Box:
     rotation: Floats
     """(3, 3), right-handed, axes as columns. The third is up when that is known."""
     size: Floats
-    """(3,): full lengths along those axes, the first no shorter than the second."""
+    """(3,): full lengths along those axes. Unless tracked, the first is not under the second."""
 
     def corners(self) -> Floats:
         """(8, 3). Corners that share an edge have indices that differ in one bit."""
         signs = np.array(list(product([-0.5, 0.5], repeat=3)))
         return self.center + (signs * self.size) @ self.rotation.T
+
+    def contains(self, points: Floats, margin: float = 0.0) -> Mask:
+        beyond = np.abs((points - self.center) @ self.rotation) - self.size / 2
+        return beyond.max(1) <= margin
+
+    def moved(self, pose: Pose) -> "Box":
+        return Box(pose.apply(self.center), pose.rotation @ self.rotation, self.size)
+
+
+def box_along(rotation: Floats, points: Floats, observed: Mask) -> Box:
+    """With the given axes, round every measured point and all but a fringe of the inferred ones.
+
+    The outermost inferred points are the network's hedges, and would make every box too large.
+    """
+    along = (points - points[0]) @ rotation
+    held = along[observed]
+    if not observed.all():
+        held = np.vstack([held, np.quantile(along[~observed], [_FRINGE, 1 - _FRINGE], axis=0)])
+    low, high = held.min(0), held.max(0)
+    return Box(points[0] + rotation @ (low + high) / 2, rotation, high - low)
+
+
+def lengthwise(box: Box) -> Box:
+    """The same box, with its first axis no shorter than its second."""
+    if box.size[0] >= box.size[1]:
+        return box
+    return Box(box.center, box.rotation[:, [1, 0, 2]] * [1, -1, 1], box.size[[1, 0, 2]])
 
 
 def fit_box(points: Floats, frame: ObjectFrame, upright: bool) -> Box:
@@ -41,10 +71,7 @@ def rough_box(points: Floats, up: Floats | None) -> Box:
     frame = ObjectFrame.fit(spread_out(points, 256), up, None)
     local = frame.to_local(points)
     axes = _turn_tight(np.ascontiguousarray(spread_out(local, 256).T), np.eye(3))
-    box = _enclose(local.T, axes, frame)
-    if box.size[0] >= box.size[1]:
-        return box
-    return Box(box.center, box.rotation[:, [1, 0, 2]] * [1, -1, 1], box.size[[1, 0, 2]])
+    return lengthwise(_enclose(local.T, axes, frame))
 
 
 def _enclose(columns: Floats, axes: Floats, frame: ObjectFrame) -> Box:

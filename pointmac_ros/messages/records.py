@@ -7,13 +7,14 @@ import numpy as np
 import numpy.typing as npt
 
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import Floats
+from pointmac_ros.geometry.arrays import Floats, Ints
 from pointmac_ros.pipeline.frame import Frame, FrameObject
 
 Records = npt.NDArray[np.void]
 
 MOST_CLOUD_POINTS = 10_000_000  # a 4K depth image has 8.3 million
 LABEL_FIELDS = ("label", "cluster_id", "cluster")
+COLOUR_FIELDS = ("rgb", "rgba")
 COMPLETED_POINT = np.dtype(
     [
         *((axis, "<f4") for axis in "xyz"),
@@ -43,6 +44,17 @@ def frame_of(records: Records) -> Frame:
                     f"its field {name} must hold whole numbers, not {labels[wrong][0]:g}"
                 )
         return Frame(points, labels.astype(np.int64))
+
+
+def colours_of(records: Records) -> Ints:
+    """0xRRGGBB. The field packs four bytes, though it is usually declared as a float."""
+    name = next((name for name in COLOUR_FIELDS if name in (records.dtype.names or ())), None)
+    if not records.size:
+        return np.zeros(0, np.int64)
+    if name is None or records[name].itemsize != 4:
+        raise InputError("it has no field of four bytes named rgb or rgba")
+    packed = records[name].ravel()
+    return (packed.view(f"{packed.dtype.byteorder}u4") & 0xFFFFFF).astype(np.int64)
 
 
 def require_coordinates(names: Collection[str]) -> None:
@@ -77,11 +89,8 @@ def completed_records(objects: Sequence[FrameObject]) -> Records:
     for item in objects:
         result = item.completion
         rows = records[start : start + len(result.points)]
-        rows["label"], rows["observed"], rows["uncertainty"] = (
-            item.id,
-            result.observed,
-            result.uncertainty,
-        )
+        rows["label"], rows["observed"] = item.id, result.observed
+        rows["uncertainty"] = result.uncertainty
         for column, axis in enumerate("xyz"):
             rows[axis], rows[f"normal_{axis}"] = result.points[:, column], result.normals[:, column]
         start += len(rows)

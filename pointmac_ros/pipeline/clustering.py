@@ -6,32 +6,33 @@ import numpy as np
 
 from pointmac_ros.completion.cluster import FARTHEST, Cluster
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import Floats, Ints, lengths
+from pointmac_ros.geometry.arrays import Floats, Ints, Mask, lengths
 from pointmac_ros.geometry.planes import dominant_plane, heights
-from pointmac_ros.pipeline.frame import Frame
-
-MOST_OBJECTS = 1000
+from pointmac_ros.pipeline.frame import MOST_OBJECTS, Frame
 
 
 def split(frame: Frame, ignore_labels: Collection[int]) -> dict[int | None, Cluster]:
     """Clusters by rising label. An unlabelled frame is one cluster, under None."""
     points, labels = valid_points(frame)
     groups: dict[int | None, Floats] = {None: points} if len(points) else {}
-    plane = None
+    plane = frame.support
     if labels is not None:
-        # Modulo 2³², since -1 in the usual uint32 field arrives as 4294967295.
-        ignored = np.isin(labels % 2**32, [label % 2**32 for label in ignore_labels])
+        if frame.sources is None:
+            # Modulo 2³², since -1 in the usual uint32 field arrives as 4294967295.
+            ignored = np.isin(labels % 2**32, [label % 2**32 for label in ignore_labels])
+        else:
+            ignored = ~np.isin(labels, list(frame.sources))
         objects = points[~ignored]
-        groups = _by_label(objects, labels[~ignored])
-        plane = _support(points[ignored], objects, frame.up)
+        groups = {k: objects[rows] for k, rows in groups_of(labels[~ignored], "labels").items()}
+        if plane is None:
+            plane = support_under(points[ignored], objects, frame.up)
+    level = frame.up is not None or frame.support is not None
     return {
         label: Cluster(
             members,
             _sensor_for(members, frame),
             frame.up,
-            plane
-            if plane is not None and _stands_on(members, plane, frame.up is not None)
-            else None,
+            plane if plane is not None and _stands_on(members, plane, level) else None,
         )
         for label, members in groups.items()
     }
@@ -43,30 +44,34 @@ def support_labels(frame: Frame) -> list[int]:
     if labels is None or (found := dominant_plane(points, frame.up)) is None:
         return []
     plane, tolerance = found
-    groups = _by_label(points, labels)
-    flat = {
-        k for k, p in groups.items() if np.mean(np.abs(heights(p, plane)) < 2 * tolerance) > 0.8
-    }
-    return sorted(label for label in flat if label is not None) if len(flat) < len(groups) else []
+    near, groups = np.abs(heights(points, plane)) < 2 * tolerance, groups_of(labels, "labels")
+    flat = [label for label, rows in groups.items() if near[rows].mean() > 0.8]
+    return flat if len(flat) < len(groups) else []
+
+
+def is_valid(points: Floats) -> Mask:
+    """False for NaN, Inf and the zeros with which drivers mark a missing return."""
+    x, y, z = np.abs(points.T)
+    reach = np.maximum(np.maximum(x, y), z)
+    return (reach > 0) & (reach < FARTHEST)
 
 
 def valid_points(frame: Frame) -> tuple[Floats, Ints | None]:
-    """Points and labels less NaN, Inf and the zeros with which drivers mark a missing return."""
-    x, y, z = np.abs(frame.points.T)
-    reach = np.maximum(np.maximum(x, y), z)
-    valid = (reach > 0) & (reach < FARTHEST)
+    if (valid := is_valid(frame.points)).all():
+        return frame.points, frame.labels
     return frame.points[valid], None if frame.labels is None else frame.labels[valid]
 
 
-def _by_label(points: Floats, labels: Ints) -> dict[int | None, Floats]:
-    order = np.argsort(labels, kind="stable")
-    names, starts = np.unique(labels[order], return_index=True)
+def groups_of(values: Ints, noun: str) -> dict[int, Ints]:
+    """Where each value stands, by rising value."""
+    order = np.argsort(values, kind="stable")
+    names, starts = np.unique(values[order], return_index=True)
     if len(names) > MOST_OBJECTS:
-        raise InputError(f"it has {len(names)} different labels, and the limit is {MOST_OBJECTS}")
-    return dict(zip(names.tolist(), np.split(points[order], starts)[1:], strict=True))
+        raise InputError(f"it has {len(names)} different {noun}, and the limit is {MOST_OBJECTS}")
+    return dict(zip(names.tolist(), np.split(order, starts)[1:], strict=True))
 
 
-def _support(background: Floats, objects: Floats, up: Floats | None) -> Floats | None:
+def support_under(background: Floats, objects: Floats, up: Floats | None) -> Floats | None:
     if not len(objects) or (found := dominant_plane(background, up)) is None:
         return None
     plane = found[0]

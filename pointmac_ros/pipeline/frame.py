@@ -1,9 +1,26 @@
 """A frame going in, and its objects coming out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pointmac_ros.completion.result import Completion
 from pointmac_ros.geometry.arrays import Floats, Ints
+from pointmac_ros.geometry.poses import Pose
+
+BACKGROUND = -1
+MOST_OBJECTS = 1000
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the segmenter said about an object."""
+
+    label: int | None = None
+    id: str = ""
+    class_name: str = ""
+    score: float = -1.0
+    """Negative if it gave none."""
 
 
 @dataclass(frozen=True)
@@ -17,14 +34,35 @@ class Frame:
     up: Floats | None = None
     origin_may_be_sensor: bool = True
     """Whether, with no `sensor_origin`, the coordinate frame's origin may stand in."""
+    sources: Mapping[int, Source] | None = None
+    """For labels that we gave: the objects. Without it, `ignore_labels` says which are none."""
+    support: Floats | None = None
+    """The support plane, if finding the objects has found that too."""
+    name: str = ""
+    """Of the coordinate frame."""
+    stamp: float = 0.0
+    """Seconds."""
+    to_fixed: Pose | None = None
+    to_workspace: Pose | None = None
+    """Without it nothing is cropped, so no obstacle vanishes for want of a transform."""
+
+    def source_of(self, label: int | None) -> Source:
+        return Source(label) if self.sources is None or label is None else self.sources[label]
+
+
+class Velocity(NamedTuple):
+    linear: Floats
+    """(3,), in metres a second."""
+    variance: float
+    """Along any axis."""
 
 
 @dataclass(frozen=True)
 class FrameObject:
-    label: int | None
+    id: int
+    source: Source
     completion: Completion
-
-    @property
-    def id(self) -> int:
-        """Objects are not tracked, so an id lasts exactly as long as the segmenter's label."""
-        return (self.label or 0) % 2**32
+    support: Floats | None = None
+    velocity: Velocity | None = None
+    views: int = 1
+    """How many the completion was made from."""

@@ -1,15 +1,53 @@
 """Frames to objects, within what is left of each frame's budget."""
 
 import time
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from pointmac_ros.completion.admission import Sighting
+from pointmac_ros.completion.cluster import Cluster
 from pointmac_ros.completion.completer import Completer
-from pointmac_ros.pipeline.clustering import split
-from pointmac_ros.pipeline.frame import Frame, FrameObject
+from pointmac_ros.completion.restoration import as_measured
+from pointmac_ros.completion.result import Completion, Status
+from pointmac_ros.geometry.components import connected
+from pointmac_ros.geometry.sight import Sight
+from pointmac_ros.geometry.thinning import spread_out
+from pointmac_ros.pipeline.clustering import split, valid_points
+from pointmac_ros.pipeline.frame import Frame, FrameObject, Source
+from pointmac_ros.pipeline.screening import carved, is_one_object
 from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.pipeline.tracking.album import Gathered, gather
+from pointmac_ros.pipeline.tracking.track import Track
+from pointmac_ros.pipeline.tracking.tracker import Tracker
+from pointmac_ros.pipeline.workspace import in_workspace, is_wanted
 
-_PUBLISHING_SHARE = 0.05  # of the budget, left for the caller to build and send its messages
+_CLOSING_SHARE = 0.1  # of the budget, left for updating the tracks and sending the messages
+_GATHERING_SHARE = 0.5  # of the budget; an object that comes later is completed from one view
+
+
+class Outcome(NamedTuple):
+    objects: list[FrameObject]
+    sight: Sight | None
+    """None if it is not known where the sensor was."""
+
+
+@dataclass
+class _Candidate:
+    id: int
+    source: Source
+    scan: Sighting
+    completable: bool
+    track: Track | None = None
+    gathered: Gathered | None = None
+
+    def cluster(self) -> Cluster:
+        scan, state = self.scan, None
+        if self.track and self.gathered and not self.gathered.restarted:
+            scan, state = self.gathered.scan, self.track.state
+        return Cluster(scan.points, scan.origins, scan.up, scan.plane, state)
 
 
 class Pipeline:
@@ -20,23 +58,95 @@ class Pipeline:
         self.completer = Completer.load(
             settings.checkpoint or None, settings.device, settings.limits
         )
+        self.tracker = Tracker()
 
     def warm_up(self) -> None:
         """Call it on the thread that will process frames: torch keeps a thread pool for each."""
         if self.settings.threads:
             torch.set_num_threads(self.settings.threads)
         self.completer.warm_up()
+        Sight(np.eye(3), np.zeros(3))
+        connected(np.eye(3), 1.0)
 
-    def process(self, frame: Frame, arrival: float) -> list[FrameObject]:
+    def process(self, frame: Frame, arrival: float) -> Outcome:
         """The budget runs from `arrival`, a reading of `time.monotonic`."""
+        settings, budget = self.settings, self.settings.budget_ms / 1000 or np.inf
+        candidates, sight = self._candidates(frame)
+        try:
+            if settings.tracking:
+                self._track(frame, candidates, sight, arrival + _GATHERING_SHARE * budget)
+            results = self._complete(candidates, arrival + (1 - _CLOSING_SHARE) * budget)
+            pairs = zip(candidates, results, strict=True)
+            return Outcome([self._close(frame, *pair, sight) for pair in pairs], sight)
+        except Exception:
+            if settings.tracking:
+                self.tracker.reset()  # its tracks are half updated
+            raise
+
+    def _candidates(self, frame: Frame) -> tuple[list[_Candidate], Sight | None]:
+        settings, (points, labels) = self.settings, valid_points(frame)
+        clusters = split(replace(frame, points=points, labels=labels), settings.ignore_labels)
+        sensor = frame.sensor_origin
+        # If the frame's origin lies within one object, it is not where the sensor is for any.
+        outside = all(cluster.sensor_origin is not None for cluster in clusters.values())
+        if sensor is None and frame.origin_may_be_sensor and outside:
+            sensor = np.zeros(3)
+        sight = None if sensor is None else Sight(points, sensor)
+        candidates = []
+        for label, cluster in clusters.items():
+            scan, source = Sighting.of(cluster), frame.source_of(label)
+            middle = np.median(spread_out(scan.points, 64), axis=0, keepdims=True)
+            if is_wanted(source, settings) and in_workspace(middle, frame, settings)[0]:
+                id = (label or 0) % 2**32
+                candidates.append(_Candidate(id, source, scan, is_one_object(scan, sight)))
+        return candidates, sight
+
+    def _track(
+        self, frame: Frame, candidates: list[_Candidate], sight: Sight | None, until: float
+    ) -> None:
         settings = self.settings
-        clusters = split(frame, settings.ignore_labels)
-        spent_ms = 1000 * (time.monotonic() - arrival)
-        completions = self.completer.complete(
-            clusters.values(),
-            steps=None if settings.steps < 0 else settings.steps,
-            budget_ms=max(settings.budget_ms * (1 - _PUBLISHING_SHARE) - spent_ms, 0)
-            if settings.budget_ms
-            else None,
+        clusters = [(candidate.scan.points, candidate.source) for candidate in candidates]
+        tracks = self.tracker.assign(frame, clusters, settings.track_timeout)
+        for candidate, track in zip(candidates, tracks, strict=True):
+            candidate.id, candidate.track = track.id, track
+            worthwhile = candidate.completable and len(candidate.scan.points) >= settings.min_points
+            possible = settings.max_views and time.monotonic() < until
+            if frame.to_fixed and sight and worthwhile and possible:
+                candidate.gathered = gather(candidate.scan, frame.to_fixed, sight, track.album)
+
+    def _complete(self, candidates: list[_Candidate], until: float) -> list[Completion]:
+        settings = self.settings
+        self.completer.limits = settings.limits
+        passed = {
+            index: as_measured(candidate.scan, Status.POOR_FIT, 0, None)
+            for index, candidate in enumerate(candidates)
+            if not candidate.completable
+        }
+        results = iter(
+            self.completer.complete(
+                [candidate.cluster() for candidate in candidates if candidate.completable],
+                steps=None if settings.steps < 0 else settings.steps,
+                budget_ms=max(1000 * (until - time.monotonic()), 0) if until < np.inf else None,
+            )
         )
-        return list(map(FrameObject, clusters, completions))
+        return [passed.get(index) or next(results) for index in range(len(candidates))]
+
+    def _close(
+        self, frame: Frame, candidate: _Candidate, result: Completion, sight: Sight | None
+    ) -> FrameObject:
+        settings, track, gathered = self.settings, candidate.track, candidate.gathered
+        if sight and settings.respect_free_space:
+            result = carved(result, sight)
+        velocity = None
+        if track:
+            located = frame.to_fixed is not None or not settings.fixed_frame
+            upright = candidate.scan.up is not None
+            result, velocity = track.follow(
+                result, self.tracker.pose, frame.stamp, upright, located
+            )
+            if gathered:
+                track.remember(gathered, result, settings.max_views)
+        views = 1 + len(gathered.earlier) if gathered else 1
+        return FrameObject(
+            candidate.id, candidate.source, result, candidate.scan.plane, velocity, views
+        )

@@ -64,7 +64,8 @@ class Client:
             if self._spin_until(
                 lambda: any(a.header == cloud.header for a in self._answers), 2**attempt
             ):
-                seconds, answer = time.monotonic() - start, self._answers[-1]
+                seconds = time.monotonic() - start
+                answer = next(a for a in self._answers if a.header == cloud.header)
                 if answer.state != CompletedObjects.VALID:
                     raise InputError(f"the node failed on this scene: {answer.detail}")
                 return [Reply.of(item) for item in answer.objects], seconds

@@ -4,16 +4,17 @@ import re
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from pointmac_ros.completion.result import Status
 from pointmac_ros.pipeline.frame import FrameObject
+from pointmac_ros.ros.timers import repeating
 
 _MEMORY = 5.0  # seconds for which a problem stays in diagnostics and is not logged again
+_REMINDER = 30.0  # seconds until a lasting condition is logged again
 _COUNTERS = ("received", "answered", "skipped", "malformed", "failed")
 
 
@@ -22,23 +23,25 @@ class Health:
 
     def __init__(self, node: Node) -> None:
         self.device = "none"
-        self.topic: str | None = None
-        """The input's name, while the node listens to it."""
+        self.explain_silence: Callable[[], str] | None = None
+        """None unless the node is active."""
         self._node, self._lock = node, threading.Lock()
         self._frames: Counter[str] = Counter()
-        self._last_arrival = -_MEMORY
+        self._reported: Counter[str] = Counter()
+        self._reminded: dict[str, float] = {}
         self._last_frame: dict[str, object] = {}
         self._latencies: deque[float] = deque(maxlen=100)
         self._problems: dict[str, tuple[float, bytes, str]] = {}
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        # A steady clock, so that reports go on while simulated time stands still.
-        node.create_timer(1.0, self._report, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        repeating(node, 1.0, self._report)
 
     def count(self, outcome: str) -> None:
         with self._lock:
             self._frames[outcome] += 1
-            if outcome == "received":
-                self._last_arrival = time.monotonic()
+
+    def malformed(self, cause: Exception) -> None:
+        self.count("malformed")
+        self.warn(f"dropped a frame: {cause}")
 
     def answered(self, objects: Sequence[FrameObject], seconds: float) -> None:
         statuses = Counter(item.completion.status for item in objects)
@@ -60,7 +63,7 @@ class Health:
 
     def _is_news(self, level: bytes, text: str) -> bool:
         """Throttle each kind of problem by itself, so that a frequent one hides no other."""
-        kind = re.sub(r"'.*?'|[\d.]+", "", text)[:60]
+        kind = _kind_of(text)
         with self._lock:
             self._forget_old_problems()
             if kind in self._problems:
@@ -80,8 +83,14 @@ class Health:
             if latencies := sorted(self._latencies):
                 values["latency median ms"] = round(latencies[len(latencies) // 2], 1)
                 values["latency worst ms"] = round(latencies[-1], 1)
-        if silence := self._explain_silence():
-            problems.append((DiagnosticStatus.WARN, silence))
+            recent, self._reported = self._frames - self._reported, self._frames.copy()
+        if self.explain_silence is None:
+            problems.append((DiagnosticStatus.WARN, "not active"))
+        elif silence := self.explain_silence():
+            problems.append((DiagnosticStatus.WARN, self._remind(silence)))
+        if recent["skipped"]:  # no fault: a camera may well be faster than anyone needs
+            dropped = f"dropped {recent['skipped']} of {recent['received']} frames for newer ones"
+            problems.append((DiagnosticStatus.OK, self._remind(dropped)))
         status = DiagnosticStatus(
             name=f"{self._node.get_fully_qualified_name().lstrip('/')}: completion",
             hardware_id=self.device,
@@ -93,11 +102,13 @@ class Health:
         report.header.stamp = self._node.get_clock().now().to_msg()
         self._publisher.publish(report)
 
-    def _explain_silence(self) -> str:
-        if self.topic is None:
-            return "not active"
-        if time.monotonic() - self._last_arrival < _MEMORY:
-            return ""
-        if not self._node.count_publishers(self.topic):
-            return f"nothing publishes {self.topic}"
-        return f"nothing arrives on {self.topic}; is its publisher idle, or of another reliability?"
+    def _remind(self, text: str) -> str:
+        now = time.monotonic()
+        self._reminded = {kind: at for kind, at in self._reminded.items() if now - at < _REMINDER}
+        if self._reminded.setdefault(_kind_of(text), now) == now:
+            self._node.get_logger().warning(text)
+        return text
+
+
+def _kind_of(text: str) -> str:
+    return re.sub(r"'.*?'|-?[\d.]+", "", text)[:60]

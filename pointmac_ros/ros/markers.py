@@ -25,16 +25,12 @@ def markers_of(header: Header, objects: Sequence[FrameObject]) -> MarkerArray:
 
         corners = [_point(corner) for corner in box.corners()]
         edges = Marker(ns="boxes", type=Marker.LINE_LIST, **common)
-        edges.points, edges.scale.x = (
-            [corners[end] for edge in _EDGES for end in edge],
-            0.008 * scale,
-        )
+        edges.points = [corners[end] for edge in _EDGES for end in edge]
+        edges.scale.x = 0.008 * scale
 
         caption = Marker(ns="ids", type=Marker.TEXT_VIEW_FACING, **common)
-        caption.text, caption.scale.z = (
-            f"{item.id}" if completed else f"{item.id}:{status}",
-            0.12 * scale,
-        )
+        caption.text = f"{item.id}" if completed else f"{item.id}:{status}"
+        caption.scale.z = 0.12 * scale
         caption.pose.position = _point(
             box.center + box.rotation[:, 2] * (box.size[2] / 2 + 0.1 * scale)
         )

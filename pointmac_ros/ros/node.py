@@ -1,31 +1,17 @@
-"""The lifecycle node. Callbacks only check a message and hand it over; the worker does the rest."""
+"""The lifecycle node: what each transition sets up, and takes down again."""
 
-import time
 import traceback
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import NamedTuple
+from contextlib import ExitStack
 
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
-from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import PointCloud2
-from std_msgs.msg import Header
 
-from pointmac_ros.errors import InputError, one_line
-from pointmac_ros.messages.pointcloud2 import view_cloud
-from pointmac_ros.messages.records import Records, frame_of
-from pointmac_ros.pipeline.pipeline import Pipeline
+from pointmac_ros.errors import InputError
 from pointmac_ros.ros.health import Health
-from pointmac_ros.ros.outputs import Outputs
+from pointmac_ros.ros.intake import Intake
 from pointmac_ros.ros.parameters import Parameters
-from pointmac_ros.ros.transforms import Transforms
-from pointmac_ros.ros.worker import NewestFirstWorker
-
-
-class Arrival(NamedTuple):
-    header: Header
-    records: Records
-    time: float
+from pointmac_ros.ros.requests import Requests
+from pointmac_ros.ros.responder import Responder
+from pointmac_ros.ros.timers import repeating
 
 
 class CompletionNode(LifecycleNode):
@@ -33,9 +19,10 @@ class CompletionNode(LifecycleNode):
 
     def __init__(self) -> None:
         super().__init__("pointmac")
-        self._pipeline: Pipeline | None = None
-        self._configuration = Parameters(self, frozen=lambda: self._pipeline is not None)
+        self._frozen = False
+        self._configuration = Parameters(self, frozen=lambda: self._frozen)
         self._health = Health(self)
+        self._requests = Requests(self)
         # What configuring and activating set up, to be undone in reverse.
         self._configured, self._active = ExitStack(), ExitStack()
 
@@ -50,38 +37,43 @@ class CompletionNode(LifecycleNode):
         """Undo everything, from any state."""
         self._active.close()
         self._configured.close()
-        self._pipeline = None
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        settings = self._configuration.settings
+        settings, log, self._frozen = self._configuration.settings, self.get_logger(), True
+        self._configured.callback(setattr, self, "_frozen", False)
         try:
-            self._pipeline = Pipeline(settings)
-            self._worker = NewestFirstWorker(self._answer)
-            self._configured.callback(self._worker.close)
-            self._worker.call(self._pipeline.warm_up)
-            self._transforms = Transforms(self, settings, self._health.warn)
-            self._configured.callback(self._transforms.close)
-            self._outputs = Outputs(self)
-            self._configured.callback(self._outputs.close)
-        except Exception as error:  # rclpy would swallow it without a word
-            self.get_logger().error(
-                str(error) if isinstance(error, InputError) else traceback.format_exc()
+            self._intake = Intake(self, settings, self._health)
+            self._responder = Responder(
+                self,
+                lambda: self._configuration.settings,
+                self._health,
+                self._requests,
+                self._configured,
             )
+            self._configured.callback(delattr, self, "_responder")  # and the network with it
+        except Exception as error:  # rclpy would swallow it without a word
+            log.error(str(error) if isinstance(error, InputError) else traceback.format_exc())
             self.release()
             return TransitionCallbackReturn.FAILURE
-        self._health.device = str(self._pipeline.completer.device)
-        self.get_logger().info(f"device {settings.device}: completing on {self._health.device}")
+        self._health.device = str(self._responder.pipeline.completer.device)
+        log.info(f"device {settings.device}: completing on {self._health.device}")
+        if not settings.gravity_frame:
+            log.info("no gravity_frame, so up is known only from a support plane")
+        if not settings.fixed_frame:
+            log.info(
+                "no fixed_frame, so no views are gathered, and velocity is relative to the input"
+            )
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        reliability = ReliabilityPolicy[self._configuration.settings.reliability.upper()]
-        qos = QoSProfile(depth=1, reliability=reliability)
-        subscription = self.create_subscription(PointCloud2, "clusters", self._on_cloud, qos)
-        self._active.callback(self._worker.drain)
-        self._active.callback(self.destroy_subscription, subscription)
-        self._active.callback(setattr, self._health, "topic", None)
-        self._health.topic = subscription.topic_name
-        self.get_logger().info(f"ready: listening on {subscription.topic_name}")
+        intake, responder, active = self._intake, self._responder, self._active
+        active.callback(responder.rest)
+        intake.listen(responder.on_frame, active)
+        self._requests.accept(responder.on_request, intake.explain_silence, active)
+        repeating(self, 0.1, responder.check_freshness, active)
+        self._health.explain_silence = intake.explain_silence
+        active.callback(setattr, self._health, "explain_silence", None)
+        self.get_logger().info(f"ready: listening on {', '.join(intake.topics.values())}")
         return TransitionCallbackReturn.SUCCESS
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -93,33 +85,3 @@ class CompletionNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_error = on_cleanup
-
-    def _on_cloud(self, message: PointCloud2) -> None:
-        now = time.monotonic()
-        self._health.count("received")
-        with self._containing_faults(message.header):
-            # Checked here, so that a malformed message cannot displace a good one that is waiting.
-            if self._worker.offer(Arrival(message.header, view_cloud(message), now)):
-                self._health.count("skipped")
-
-    def _answer(self, arrival: Arrival) -> None:
-        assert self._pipeline is not None
-        with self._containing_faults(arrival.header):
-            frame = self._transforms.add_hints(frame_of(arrival.records), arrival.header)
-            self._pipeline.settings = self._configuration.settings
-            objects = self._pipeline.process(frame, arrival.time)
-            self._outputs.publish(arrival.header, objects, time.monotonic() - arrival.time)
-            self._health.answered(objects, time.monotonic() - arrival.time)
-
-    @contextmanager
-    def _containing_faults(self, header: Header) -> Iterator[None]:
-        """Whatever goes wrong costs this frame, and no other."""
-        try:
-            yield
-        except InputError as error:
-            self._health.count("malformed")
-            self._health.warn(f"dropped a cloud: {error}")
-        except Exception as error:
-            self._health.count("failed")
-            self._health.error(f"a frame failed: {one_line(error)}", traceback.format_exc())
-            self._outputs.publish_failure(header, one_line(error))

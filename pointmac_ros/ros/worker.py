@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -16,6 +16,15 @@ class NewestFirstWorker(Generic[Item]):
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="pointmac")
         self._lock = threading.Lock()
         self._waiting: Item | None = None
+        self._last: Future[None] = self._thread.submit(lambda: None)
+
+    @property
+    def idle(self) -> bool:
+        return self._last.done()
+
+    def submit(self, function: Callable[[], None]) -> None:
+        """Run a function on the thread, after whatever is there already."""
+        self._last = self._thread.submit(function)
 
     def call(self, function: Callable[[], None]) -> None:
         """Run a function on the thread, wait for it, and raise what it raises."""
@@ -25,7 +34,7 @@ class NewestFirstWorker(Generic[Item]):
         """Returns at once, with whether the item displaced one that was still waiting."""
         displaced = self._swap(item) is not None
         if not displaced:
-            self._thread.submit(self._take)
+            self.submit(self._take)
         return displaced
 
     def drain(self) -> None:

@@ -97,6 +97,8 @@ sys.exit(cli.main())"""
         ({"steps": "many"}, "steps must be a whole number"),
         ({"budget": 50}, "no parameter 'budget'; did you mean budget_ms?"),
         ({"checkpoint": "absent.safetensors"}, "absent.safetensors does not exist"),
+        ({"planning_scene": True}, "planning_scene needs tracking, and fixed_frame"),
+        ({"clusters": "'no spaces'"}, "clusters must name a topic"),
         ({"use_sim_time": 1}, "use_sim_time"),
         ({"device": "cuda:63"}, "'cuda:63' was asked for"),
     ],
@@ -106,6 +108,25 @@ def test_a_wrong_parameter_stops_start_up_with_one_line(tmp_path, parameters, ca
     assert run.returncode == 1
     (line,) = (run.stdout + run.stderr).splitlines()
     assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("parameters", "package"),
+    [
+        ({"input": "autoware"}, "tier4_perception_msgs"),
+        ({"input": "depth_yolo"}, "yolo_msgs"),
+        ({"input": "depth_mask"}, "message_filters"),
+        ({"publish_detections": True}, "vision_msgs"),
+        ({"planning_scene": True, "fixed_frame": "world"}, "moveit_msgs"),
+    ],
+)
+def test_a_missing_package_is_named_when_its_adapter_is_chosen(tmp_path, parameters, package):
+    hide = f"import sys; sys.modules[{package!r}] = None"
+    code = f"{hide}; from pointmac_ros.cli.main import main; sys.exit(main())"
+    command = [sys.executable, "-c", code, "node", *node_command(**parameters)[1:]]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    (line,) = (run.stdout + run.stderr).splitlines()
+    assert (run.returncode, f"needs the package {package}" in line) == (1, True)
 
 
 @pytest.mark.skipif(not shutil.which("ros2"), reason="ros2 launch is not among the ROS wheels")

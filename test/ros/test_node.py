@@ -18,7 +18,12 @@ CAN = Frame(seen(can()) - SENSOR)
 @pytest.fixture(scope="module")
 def robot(tmp_path_factory):
     command = node_command(
-        reliability="reliable", budget_ms=0, ignore_labels=[0], gravity_frame="camera"
+        reliability="reliable",
+        budget_ms=0,
+        ignore_labels=[0],
+        gravity_frame="camera",
+        tracking=False,
+        input_timeout=0,
     )
     with running(tmp_path_factory.mktemp("node"), command) as robot:
         robot.ask(robot.cloud(CAN))
@@ -42,18 +47,20 @@ def test_a_labelled_scene_comes_back_whole(robot, tabletop):
         assert (item.status, item.steps, item.last_seen) == (item.COMPLETED, 3, cloud.header.stamp)
         assert records_of(item.cloud).tolist() == own.tolist()
         assert mean_distance(vectors(own[own["observed"] == 1]), measured) < 1e-6
-        assert_box_holds(item, vectors(own))
+        assert_box_holds(item, vectors(own), own["observed"] == 1)
     before, after = np.transpose(errors)
     assert after.mean() <= 0.6 * before.mean()
     assert (after < before).all()
     assert [m.text for m in markers.markers if m.ns == "ids"] == ["1", "2", "3", "4", "5"]
 
 
-def assert_box_holds(item, points):
+def assert_box_holds(item, points, observed):
     centre, turn, size = item.box_pose.position, item.box_pose.orientation, item.box_size
     rotation = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w])
-    local = rotation.inv().apply(points - [centre.x, centre.y, centre.z])
-    assert 2 * np.abs(local).max(0) == pytest.approx([size.x, size.y, size.z], abs=1e-5)
+    reach = 2 * np.abs(rotation.inv().apply(points - [centre.x, centre.y, centre.z]))
+    held = (reach < np.array([size.x, size.y, size.z]) + 1e-5).all(1)
+    assert held[observed].all() and held.mean() > 0.9
+    assert np.quantile(reach, 0.99, axis=0) == pytest.approx([size.x, size.y, size.z], rel=0.2)
     assert rotation.apply([0, 0, 1]) == pytest.approx([0, 0, 1])
 
 
@@ -93,12 +100,12 @@ def test_malformed_messages_are_dropped_with_a_throttled_line_for_each_cause(rob
     short.data, flat.fields = short.data[:-1], flat.fields[:2]
     for _ in range(5):
         robot.input.publish(short)
-    robot.wait(lambda: "dropped a cloud: its data has" in robot.log)
+    robot.wait(lambda: "dropped a frame: its data has" in robot.log)
     robot.input.publish(flat)
     robot.diagnosis(
         lambda status: "no field named z" in status.message and status.level == status.WARN
     )
-    assert robot.log.count("dropped a cloud") == 2
+    assert robot.log.count("dropped a frame") == 2
     assert robot.ask(robot.cloud(CAN))[0].width > len(CAN.points)
     assert not robot.answer(short)
 
@@ -112,6 +119,7 @@ def test_a_flood_skips_to_the_newest_frame(robot):
         robot.input.publish(cloud)
     robot.wait(lambda: robot.answer(clouds[-1]))
     assert sum(bool(robot.answer(cloud)) for cloud in clouds) < 10
+    robot.wait(lambda: "frames for newer ones" in robot.log)
     counts = {k: int(v) for k, v in robot.diagnosis()[1].items() if k.startswith("frames")}
     assert counts.pop("frames received") == sum(counts.values())
 

@@ -1,0 +1,160 @@
+"""What a planner's scene should hold, and the fewest changes that keep it so.
+
+A wrist camera loses its target on every approach, so nothing goes for being out of sight.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count, product
+
+import numpy as np
+
+from pointmac_ros.completion.result import Status
+from pointmac_ros.errors import InputError
+from pointmac_ros.geometry.arrays import Floats, span, unit
+from pointmac_ros.geometry.boxes import Box, rough_box
+from pointmac_ros.geometry.poses import Pose
+from pointmac_ros.geometry.sight import Sight
+from pointmac_ros.geometry.thinning import spread_out
+from pointmac_ros.pipeline.collision_shapes import CollisionShape, collision_shape
+from pointmac_ros.pipeline.frame import MOST_OBJECTS, FrameObject
+from pointmac_ros.pipeline.settings import Settings
+
+PREFIX = "pointmac_"
+_DIRECTIONS = unit(np.array([d for d in product([-1.0, 0, 1], repeat=3) if any(d)])).T
+_WITNESSES = 256
+_VACANT_FRAMES = 3
+_HELD_MARGIN = 0.02  # metres; a grasp shifts what it takes
+
+
+@dataclass
+class Diff:
+    added: dict[str, CollisionShape] = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Entry:
+    outline: Floats
+    box: Box
+    witnesses: Floats
+    """Points that a sensor cannot see through while the object is there."""
+    track: int | None = None
+    completed: bool = True
+    vacant_frames: int = 0
+
+
+class Scene:
+    """All is in the fixed frame. Only names that start with `PREFIX` are ever touched."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, _Entry] = {}
+        self._attached: Collection[str] = ()
+
+    def name_of(self, track: int) -> str:
+        return next((name for name, entry in self._entries.items() if entry.track == track), "")
+
+    def reconcile(self, world: Mapping[str, Floats], attached: Collection[str]) -> None:
+        """Believe the planner, which gives an outline for each object of its world.
+
+        It may hold objects from before our restart, or one that a gripper has put down elsewhere.
+        """
+        known, self._attached = self._entries, attached
+        self._entries = {
+            name: known[name]
+            if name in known and np.abs(_reach(outline) - _reach(known[name].outline)).max() < 1e-3
+            else _adopted(outline)
+            for name, outline in world.items()
+            if name.startswith(PREFIX) and name not in attached and len(outline)
+        }
+
+    def remove(self, names: Collection[str]) -> Diff:
+        """With no names, all of ours. One that is still in sight comes back."""
+        if unknown := [name for name in names if name not in self._entries]:
+            raise InputError(f"the scene holds no object of ours named {unknown[0]!r}")
+        removed = list(dict.fromkeys(names or self._entries))
+        for name in removed:
+            del self._entries[name]
+        return Diff(removed=removed)
+
+    def update(
+        self,
+        objects: Sequence[FrameObject],
+        to_fixed: Pose,
+        sight: Sight | None,
+        held: Sequence[Box],
+        settings: Settings,
+    ) -> Diff:
+        """`sight` is in the objects' frame. `held` are the boxes of what the robot carries."""
+        diff, back = Diff(), to_fixed.inverse()
+        loose = {}
+        for item in objects:
+            result = item.completion
+            seen = to_fixed.apply(spread_out(result.points[result.observed], _WITNESSES))
+            carried = any(box.contains(seen, _HELD_MARGIN).mean() > 0.5 for box in held)
+            if result.status is not Status.TOO_FEW_POINTS and not carried:
+                loose[item.id] = item, seen
+
+        def clearance(entry: _Entry) -> Floats:
+            nothing = np.full(len(entry.witnesses), np.nan)
+            return sight.clearance(back.apply(entry.witnesses)) if sight else nothing
+
+        for item, seen in loose.values():
+            name = (
+                self.name_of(item.id) or self._name_by_place(seen, loose) or self._new_name(item.id)
+            )
+            shape, old = collision_shape(item, to_fixed, settings), self._entries.get(name)
+            completed = item.completion.status is Status.COMPLETED
+            new = _Entry(shape.outline(), shape.box, seen, item.id, completed)
+            if old and not _outdated(old, new, clearance(old), settings.collision_deadband):
+                old.track, old.vacant_frames = item.id, 0
+            elif old or len(self._entries) < MOST_OBJECTS:
+                self._entries[name], diff.added[name] = new, shape
+        for name, entry in list(self._entries.items()):
+            vacant = entry.track not in loose and _is_vacant(entry.witnesses, clearance(entry))
+            entry.vacant_frames = entry.vacant_frames + 1 if vacant else 0
+            if entry.vacant_frames >= _VACANT_FRAMES:
+                diff.removed += self.remove([name]).removed
+        return diff
+
+    def _name_by_place(self, seen: Floats, present: Collection[int]) -> str:
+        """A track ends soon after its object is out of sight, and the next one takes its name."""
+        shares = {
+            name: entry.box.contains(seen).mean()
+            for name, entry in self._entries.items()
+            if entry.track not in present
+        }
+        best = max(shares, key=shares.__getitem__, default="")
+        return best if shares.get(best, 0) > 0.5 else ""
+
+    def _new_name(self, track: int) -> str:
+        names = (f"{PREFIX}{number}" for number in count(track))
+        return next(n for n in names if n not in self._entries and n not in self._attached)
+
+
+def _adopted(outline: Floats) -> _Entry:
+    """All that we know of it is its padded shape, so witnesses are taken from well inside that."""
+    rng, box = np.random.default_rng(0), rough_box(outline, None)
+    first, second = outline[rng.integers(len(outline), size=(2, _WITNESSES))]
+    chords = first + rng.random((_WITNESSES, 1)) * (second - first)
+    return _Entry(outline, box, box.center + 0.7 * (chords - box.center))
+
+
+def _reach(outline: Floats) -> Floats:
+    return (outline @ _DIRECTIONS).max(0)
+
+
+def _outdated(old: _Entry, new: _Entry, clearance: Floats, deadband: float) -> bool:
+    """A shape grows on any evidence, but a view of only a part of the object must not shrink it."""
+    growth = _reach(new.outline) - _reach(old.outline)
+    if growth.max() > deadband:
+        return True
+    whole = new.completed and span(new.witnesses) > 1.15 * span(old.witnesses)
+    return bool(growth.min() < -deadband and (whole or np.mean(clearance > 0) > 0.2))
+
+
+def _is_vacant(witnesses: Floats, clearance: Floats) -> bool:
+    """The sensor must see through most of the place, and not just through an edge of it."""
+    free = witnesses[clearance > 0]
+    enough = len(free) >= max(8, 0.8 * np.isfinite(clearance).sum())
+    return enough and span(free) > 0.7 * span(witnesses)

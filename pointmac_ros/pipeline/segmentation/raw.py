@@ -1,0 +1,93 @@
+"""Segmenting a raw cloud: find the table or the ground, and cluster what stands on it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pointmac_ros.errors import InputError
+from pointmac_ros.geometry.arrays import Floats, Ints, lengths
+from pointmac_ros.geometry.components import connected
+from pointmac_ros.geometry.hulls import COMPASS
+from pointmac_ros.geometry.planes import dominant_plane, heights
+from pointmac_ros.geometry.thinning import spread_out
+from pointmac_ros.pipeline.clustering import is_valid
+from pointmac_ros.pipeline.frame import BACKGROUND, Frame
+from pointmac_ros.pipeline.segmentation.labelling import with_groups
+from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.pipeline.workspace import in_workspace
+
+_WITNESSES = 8192
+_CANDIDATES = 3  # planes to choose among: a wall, the floor and a table, say
+
+
+def segment(frame: Frame, settings: Settings) -> Frame:
+    points = frame.points[is_valid(frame.points)]
+    frame = replace(frame, points=points)
+    inside = np.flatnonzero(in_workspace(points, frame, settings))
+    labels, support = np.full(len(points), BACKGROUND), None
+    if len(inside) >= settings.min_points:
+        support = _support(spread_out(points[inside], _WITNESSES), frame, settings)
+        labels[inside] = _standing(points[inside], support, settings, settings.cluster_gap)
+    return with_groups(replace(frame, support=support), labels, settings.min_points)
+
+
+def _support(sample: Floats, frame: Frame, settings: Settings) -> Floats:
+    """Of the largest planes, the one that most stands on."""
+    sensor = np.zeros(3) if frame.sensor_origin is None else frame.sensor_origin
+    rest = sample
+    planes: list[Floats] = []
+    while len(planes) < _CANDIDATES and (found := dominant_plane(rest, frame.up)):
+        plane = _refined(found[0], sample, settings.support_clearance)
+        planes.append(-plane if frame.up is None and heights(sensor, plane) < 0 else plane)
+        rest = rest[np.abs(heights(rest, plane)) > found[1]]
+    if not planes:
+        level = "plane" if frame.up is None else "level plane"
+        raise InputError(f"no {level} holds a fifth of its points; set a workspace round the table")
+
+    on = np.abs([heights(sample, plane) for plane in planes]) < settings.support_clearance
+
+    def merit(index: int) -> float:
+        # The other planes are left out, or the table would count as standing on the wall.
+        points = sample[on[index] | ~on.any(0)]
+        load = _standing(points, planes[index], settings, 2 * settings.cluster_gap, hidden_foot=0)
+        return float((1 + np.sum(load >= 0)) * np.sqrt(on[index].sum()))
+
+    return planes[max(range(len(planes)), key=merit)]
+
+
+def _refined(plane: Floats, points: Floats, clearance: float) -> Floats:
+    """RANSAC's tolerance suits the whole scene, and takes in the feet of the objects."""
+    for tolerance in (2 * clearance, clearance, clearance / 2):
+        members = points[np.abs(heights(points, plane)) < tolerance]
+        if len(members) > 8:
+            normal = np.linalg.eigh(np.cov(members.T))[1][:, 0]
+            plane = np.copysign(1, normal @ plane[:3]) * np.append(
+                normal, -normal @ members.mean(0)
+            )
+    return plane
+
+
+def _standing(
+    points: Floats, plane: Floats, settings: Settings, gap: float, hidden_foot: float = 4
+) -> Ints:
+    """Labels for the clusters that come near the plane, within its outline.
+
+    A cluster's foot may be hidden, up to `hidden_foot` times its RMS radius.
+    """
+    levels, labels = heights(points, plane), np.full(len(points), BACKGROUND)
+    above = np.flatnonzero(levels > settings.support_clearance)
+    flat = points[np.abs(levels) <= settings.support_clearance]
+    if not len(above) or not len(flat):
+        return labels
+    groups = connected(points[above], gap)
+    counts = np.bincount(groups)
+    centres = np.stack([np.bincount(groups, axis) for axis in points[above].T], 1) / counts[:, None]
+    spreads = np.sqrt(np.bincount(groups, lengths(points[above] - centres[groups]) ** 2) / counts)
+    lowest = np.full(len(counts), np.inf)
+    np.minimum.at(lowest, groups, levels[above])
+    near = lowest < settings.support_clearance + gap + hidden_foot * spreads
+    directions = np.linalg.svd(plane[None, :3])[2][1:].T @ COMPASS
+    outline = (spread_out(flat, _WITNESSES) @ directions).max(0)
+    within = (centres @ directions < outline + spreads[:, None]).all(1)
+    labels[above] = np.where((near & within)[groups], groups, BACKGROUND)
+    return labels

@@ -1,0 +1,148 @@
+"""Everything that a configured node does with a frame. Callbacks only hand work to the worker."""
+
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from rclpy.node import Node
+from std_msgs.msg import Header
+
+from pointmac_ros.errors import InputError, one_line
+from pointmac_ros.messages.geometry import seconds_of
+from pointmac_ros.messages.inputs import Reader
+from pointmac_ros.msg import CompletedObjects
+from pointmac_ros.pipeline.pipeline import Pipeline
+from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.pipeline.tracking.tracker import JUMP_BACK
+from pointmac_ros.ros.health import Health
+from pointmac_ros.ros.outputs import Answer, Outputs
+from pointmac_ros.ros.planning_scene import PlanningScene
+from pointmac_ros.ros.requests import Request, Requests
+from pointmac_ros.ros.transforms import Transforms
+from pointmac_ros.ros.worker import NewestFirstWorker
+
+
+class Arrival(NamedTuple):
+    messages: Sequence[Any]
+    time: float
+
+
+class Responder:
+    """`settings` gives the current ones. `stack` gets all that must be undone."""
+
+    def __init__(
+        self,
+        node: Node,
+        settings: Callable[[], Settings],
+        health: Health,
+        requests: Requests,
+        stack: ExitStack,
+    ) -> None:
+        self._node, self._settings, self._health, self._requests = node, settings, health, requests
+        self._outputs = Outputs(node, settings(), stack)
+        self._scene = (
+            PlanningScene(node, settings(), health, stack) if settings().planning_scene else None
+        )
+        self._transforms = Transforms(node, settings(), health.warn)
+        stack.callback(self._transforms.close)
+        self.pipeline = Pipeline(settings())
+        self._worker = NewestFirstWorker(self._answer)
+        stack.callback(self._worker.close)
+        self._worker.call(self.pipeline.warm_up)
+        self._newest_stamp = 0.0
+        self._shown: tuple[Header, float] | None = None
+        """The last answer and when it went out, until it goes stale."""
+
+    def on_frame(self, messages: Sequence[Any]) -> None:
+        self._health.count("received")
+        stamp = seconds_of(messages[0].header.stamp)
+        if stamp < self._newest_stamp - JUMP_BACK:
+            self._transforms.forget()
+            self._node.get_logger().info(
+                "time has jumped back; starting afresh", throttle_duration_sec=5
+            )
+        self._newest_stamp = stamp
+        if self._worker.offer(Arrival(messages, time.monotonic())):
+            self._health.count("skipped")
+
+    def on_request(self, request: Request) -> None:
+        self._worker.submit(lambda: self._answer_request(request))
+
+    def check_freshness(self) -> None:
+        if self._is_overdue() and self._worker.idle:
+            self._worker.submit(lambda: self._go_stale() if self._is_overdue() else None)
+
+    def rest(self) -> None:
+        """Finish the frame in hand, and leave no consumer trusting the last answer."""
+        self._worker.drain()
+        self._worker.call(self._go_stale)
+
+    def _go_stale(self) -> None:
+        """On the worker, so that it cannot overtake an answer."""
+        if self._shown:
+            # Stamped now, or a costmap would find no transform for it.
+            now = self._node.get_clock().now().to_msg()
+            header, self._shown = Header(stamp=now, frame_id=self._shown[0].frame_id), None
+            self._outputs.publish(
+                Answer(header, state=CompletedObjects.STALE, detail="input has stopped")
+            )
+
+    def _is_overdue(self) -> bool:
+        shown, timeout = self._shown, self._settings().input_timeout
+        return shown is not None and 0 < timeout < time.monotonic() - shown[1]
+
+    def _answer(self, arrival: Arrival) -> None:
+        header, settings = arrival.messages[0].header, self._settings()
+        waiting = self._requests.waiting_for(seconds_of(header.stamp))[:1]
+        with self._containing_faults(waiting, header):
+            settings = waiting[0].applied_to(settings) if waiting else settings
+            lookup = self._transforms.into(header)
+            frame = Reader(settings, header, lookup, self._health.warn).read(arrival.messages)
+            self.pipeline.settings = settings
+            outcome = self.pipeline.process(frame, arrival.time)
+            seconds = time.monotonic() - arrival.time
+            names = self._scene.update(frame, outcome, lookup, settings) if self._scene else {}
+            answer = Answer(header, outcome.objects, seconds, names)
+            self._outputs.publish(answer)
+            self._shown = header, time.monotonic()
+            self._health.answered(outcome.objects, time.monotonic() - arrival.time)
+            for request in waiting:
+                self._requests.settle(request, answer)
+
+    def _answer_request(self, request: Request) -> None:
+        """A cloud that is no part of the stream: it leaves tracks, topics and the scene alone."""
+        cloud, start, settings = request.message.cloud, time.monotonic(), self._settings()
+        with self._containing_faults([request], None):
+            kind = settings.input if settings.input in ("colours", "raw") else "labels"
+            settings = replace(
+                request.applied_to(settings), input=kind, tracking=False, planning_scene=False
+            )
+            lookup = self._transforms.into(cloud.header)
+            frame = Reader(settings, cloud.header, lookup, self._health.warn).read([cloud])
+            self.pipeline.settings = settings
+            objects = self.pipeline.process(frame, start).objects
+            self._requests.settle(request, Answer(cloud.header, objects, time.monotonic() - start))
+
+    @contextmanager
+    def _containing_faults(
+        self, requests: Sequence[Request], streamed: Header | None
+    ) -> Iterator[None]:
+        """Whatever goes wrong costs this frame, and no other."""
+        try:
+            yield
+            return
+        except InputError as error:
+            cause = str(error)
+            if streamed:
+                self._health.malformed(error)
+        except Exception as error:
+            cause = one_line(error)
+            self._health.error(f"a frame failed: {cause}", traceback.format_exc())
+            if streamed:
+                self._health.count("failed")
+                self._outputs.publish(Answer(streamed, state=CompletedObjects.FAILED, detail=cause))
+        for request in requests:
+            self._requests.settle(request, cause)

@@ -1,0 +1,63 @@
+"""A depth camera that can be moved round objects on a table. The world has z up from the table."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from pointmac_ros.geometry.arrays import unit
+from pointmac_ros.geometry.poses import Pose
+from pointmac_ros.pipeline.pipeline import Pipeline
+from pointmac_ros.pipeline.segmentation.images import Camera, back_project
+from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.training.simulator.procedural import cuboid
+from pointmac_ros.training.simulator.raycasting import RayCaster
+
+pytest.importorskip("open3d", reason="ray casting needs Open3D")
+HEIGHT, WIDTH = 240, 320
+CAMERA = Camera(340.0, 340.0, 159.5, 119.5)
+TABLE = cuboid(1.6, 1.6, 0.02).moved([0, 0, -0.02])
+CAN = cuboid(0.07, 0.07, 0.12, power=2)
+CARTON = cuboid(0.13, 0.06, 0.18).turned("z", 0.5)
+
+
+class Shot(NamedTuple):
+    depth: np.ndarray
+    mask: np.ndarray
+    """0 for the table, then the objects from 1."""
+    pose: Pose
+    """From the camera to the world."""
+
+    def frame(self, stamp=0.0, **changes):
+        hints = {"up": self.pose.rotation[2], "to_fixed": self.pose, "stamp": stamp}
+        return replace(back_project(self.depth, self.mask, CAMERA), **hints | changes)
+
+
+def shoot(shapes, bearing=0.0, distance=0.7, elevation=30, target=(0, 0, 0.07)):
+    """Angles are in degrees."""
+    back = Rotation.from_euler("yz", [-elevation, bearing], degrees=True).apply([1.0, 0, 0])
+    right = unit(np.cross(-back, [0, 0, 1]))
+    pose = Pose(np.stack([right, np.cross(-back, right), -back], 1), target + distance * back)
+    rays = back_project(np.ones((HEIGHT, WIDTH)), np.zeros((HEIGHT, WIDTH)), CAMERA).points
+    hits = RayCaster([TABLE, *shapes]).cast(pose.translation, unit(rays) @ pose.rotation.T)
+    noise = np.random.default_rng(0).normal(0, 0.0007, len(rays))
+    depth = (hits.ranges * unit(rays)[:, 2] + noise).reshape(HEIGHT, WIDTH)
+    mask = np.where(np.isfinite(hits.ranges), hits.shapes, 0).reshape(HEIGHT, WIDTH)
+    return Shot(depth, mask.astype(np.int64), pose)
+
+
+def mislocated(pose, rng, metres=0.005, degrees=1.0):
+    """Off by exactly so much, in random directions."""
+    shift, axis = unit(rng.normal(size=(2, 3)))
+    return pose @ Pose(Rotation.from_rotvec(degrees * axis, True).as_matrix(), metres * shift)
+
+
+def surface_of(shape, count=6000):
+    return RayCaster([shape]).outer_surface(shape, count, np.random.default_rng(0))[:, :3]
+
+
+def pipeline_with(**settings):
+    usual = {"budget_ms": 0, "steps": 0, "ignore_labels": [0], "fixed_frame": "world"}
+    return Pipeline(Settings(device="cpu", **usual | settings))
