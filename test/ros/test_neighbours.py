@@ -61,6 +61,7 @@ def place_camera(robot):
 class Feeder:
     def __init__(self, robot, input, messages):
         self._robot, self._messages = robot, messages
+        robot.node.destroy_publisher(robot.input)  # Autoware's topic has its name, not its type
         topics = zip(messages, INPUTS[input], strict=True)
         self._publishers = [robot.node.create_publisher(type(m), name, 40) for m, name in topics]
         robot.wait(lambda: all(p.get_subscription_count() for p in self._publishers))
