@@ -25,7 +25,7 @@
     resize_masks: false
     # Metres that part two objects, for the input raw or colours.
     cluster_gap: 0.015
-    # Points within so many metres of the support belong to it, for the input raw or boxes.
+    # Points within so many metres of the support belong to it.
     support_clearance: 0.01
     # A frame whose z axis is up, such as base_link. Empty: up is unknown.
     gravity_frame: ""
@@ -33,6 +33,8 @@
     sensor_frame: ""
     # A frame in which still things stay still, such as odom. Empty: none.
     fixed_frame: ""
+    # The longest wait for a frame's transforms. It comes out of the budget.
+    transform_wait_ms: 20.0
     # Labels, mask values or 0xRRGGBB colours that are not objects.
     ignore_labels: [-1]
     # The only classes to keep, with commas. Empty: all.
@@ -57,7 +59,7 @@
     steps: -1
     # The time from a frame's arrival to its answer. 0: no limit.
     budget_ms: 100.0
-    # A cluster with fewer points passes through as measured.
+    # A smaller cluster passes through as measured; raw and colours omit it.
     min_points: 10
     # A longer cluster, in metres, passes through as measured.
     max_size: 15.0

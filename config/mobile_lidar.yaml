@@ -14,8 +14,6 @@
     support_clearance: 0.2
     min_points: 20
     max_size: 7.0
-    # Rays pass through windows.
-    respect_free_space: false
     # Most things that a mobile robot passes are seen briefly, or move.
     max_views: 2
     budget_ms: 100.0

@@ -7,6 +7,8 @@
     reliability: reliable
     gravity_frame: base_link
     fixed_frame: base_link
+    # robot_state_publisher sends 20 transforms a second.
+    transform_wait_ms: 60.0
     # Round the table, so that the floor and the walls are not searched.
     workspace_frame: base_link
     workspace_min: [-1.2, -1.2, -0.2]

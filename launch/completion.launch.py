@@ -18,6 +18,7 @@ FROM_FILE = "from params_file"
 ARGUMENTS = {
     "params_file": (str(CONFIG / "completion.yaml"), "The node's parameters."),
     "namespace": ("", "The namespace of the node and its topics."),
+    "tf_in_namespace": ("false", "Read tf from the namespace, where nav2_bringup puts it."),
     "use_sim_time": (FROM_FILE, "Follow /clock, as with a bag or a simulator."),
     "log_level": ("info", "debug, info, warn or error."),
     "rviz": ("false", "Start RViz too."),
@@ -50,6 +51,8 @@ def nodes(context: LaunchContext) -> list[Action]:
     if (use_sim_time := LaunchConfiguration("use_sim_time")).perform(context) != FROM_FILE:
         clock["use_sim_time"] = ParameterValue(use_sim_time, value_type=bool)
     common = {"namespace": LaunchConfiguration("namespace"), "output": "screen"}
+    if IfCondition(LaunchConfiguration("tf_in_namespace")).evaluate(context):
+        common["remappings"] = [("/tf", "tf"), ("/tf_static", "tf_static")]
     completion = Node(
         package="pointmac_ros",
         executable="completion_node",

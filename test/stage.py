@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from pointmac_ros.geometry.arrays import unit
 from pointmac_ros.geometry.poses import Pose
+from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.pipeline import Pipeline
 from pointmac_ros.pipeline.segmentation.images import Camera, back_project
 from pointmac_ros.pipeline.settings import Settings
@@ -61,3 +62,15 @@ def surface_of(shape, count=6000):
 def pipeline_with(**settings):
     usual = {"budget_ms": 0, "steps": 0, "ignore_labels": [0], "fixed_frame": "world"}
     return Pipeline(Settings(device="cpu", **usual | settings))
+
+
+def sweep(shapes, height=0.6):
+    """A 16-beam LiDAR's cloud of shapes on a floor, in its own frame."""
+    elevations, bearings = np.meshgrid(np.linspace(-15, 15, 16), np.arange(0, 360, 0.4))
+    angles = np.c_[-elevations.ravel(), bearings.ravel()]
+    rays = Rotation.from_euler("yz", angles, degrees=True).apply([1.0, 0, 0])
+    floor = cuboid(40, 40, 0.1).moved([0, 0, -0.1])
+    ranges = RayCaster([floor, *shapes]).cast(np.array([0, 0, height]), rays).ranges
+    ranges = ranges + np.random.default_rng(0).normal(0, 0.01, len(rays))
+    seen = np.isfinite(ranges)
+    return Frame(rays[seen] * ranges[seen, None], up=np.array([0.0, 0, 1]))

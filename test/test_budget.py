@@ -89,5 +89,5 @@ def test_a_frames_budget_runs_from_its_arrival(clock):
     frames.warm_up()
     frame = Frame(cluster_of(can()).points - SENSOR)
     for waited_ms, status in [(0, "completed"), (48, "out_of_time")]:
-        (item,) = frames.process(frame, arrival=(clock.ms - waited_ms) / 1000)
+        (item,) = frames.process(frame, arrival=(clock.ms - waited_ms) / 1000).objects
         assert item.completion.status == status

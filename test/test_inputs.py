@@ -148,6 +148,9 @@ def test_raw_input_tells_the_table_from_a_wall_that_fills_more_of_the_view(run, 
 
 
 def test_clouds_of_one_cluster_each_are_put_back_into_frames():
-    burst, clouds = Burst(0.02), [feeds.cloud(np.ones((1, 3)), seconds=s) for s in (1, 1.001, 1.1)]
+    burst, clouds = (
+        Burst(0.02),
+        [feeds.cloud(np.ones((1, 3)), seconds=s) for s in (1, 1.001, 1.016)],
+    )
     assert [burst.add(cloud, now=5.0) for cloud in clouds] == [[], [], clouds[:2]]
     assert [burst.poll(now) for now in (5.01, 5.1, 5.2)] == [[], clouds[2:], []]

@@ -11,6 +11,7 @@ from pointmac_ros.geometry.grasps import antipodal_grasp
 from pointmac_ros.geometry.hulls import lofted_hull
 from pointmac_ros.pipeline.scene import Scene
 from pointmac_ros.training.simulator.procedural import cuboid
+from pointmac_ros.training.simulator.shapes import join
 
 NAME = "pointmac_1"
 
@@ -97,6 +98,25 @@ def test_a_held_object_is_left_alone_whatever_its_track():
     assert planner.look([lifted], [hand], frames=4) == ([], [])
     planner.scene.reconcile({NAME: planner.world[NAME] + [0, 0.15, 0]}, attached=[])
     assert planner.look([CAN.moved([0, 0.15, 0])]) == ([], [])
+
+
+def test_a_held_object_is_not_added_together_with_the_hand():
+    planner, gripper = Planner(), cuboid(0.08, 0.12, 0.2).moved([0, 0, 0.17])
+    held = Box(np.array([0, 0, 0.11]), np.eye(3), np.array([0.08, 0.08, 0.13]))
+    both, beside = join([CAN.moved([0, 0, 0.05]), gripper]), CAN.moved([0, 0.12, 0])
+    assert planner.look([both, beside], [held], distance=0.9) == (["pointmac_2"], [])
+
+
+def test_a_copy_that_raced_its_attachment_is_removed():
+    world = {NAME: np.eye(3), "fixture": np.eye(3)}
+    assert Scene().reconcile(world, attached=[NAME, "fixture"]).removed == [NAME]
+
+
+def test_a_shape_that_one_merged_frame_inflated_shrinks_again():
+    planner, cans = Planner(), [CAN.moved([0, side, 0]) for side in (-0.042, 0.042)]
+    for shapes in (cans, [join(cans)], cans):
+        planner.look(shapes)
+    assert [np.ptp(outline[:, 1]) < 0.11 for outline in planner.world.values()] == [True, True]
 
 
 def test_after_a_restart_old_objects_keep_their_names_or_are_cleared():

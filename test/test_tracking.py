@@ -133,3 +133,27 @@ def test_state_is_bounded():
     for step in range(6, 9):
         pipeline.process(replace(crowd, points=crowd.points + 1000 * step, stamp=step), 0)
     assert len(pipeline.tracker.tracks) == MOST_OBJECTS
+
+
+def test_a_frame_that_merges_two_objects_swaps_no_ids():
+    pipeline, shot = pipeline_with(), shoot([CAN.moved([0, side, 0]) for side in (-0.05, 0.05)])
+    shots = [shot, shot, shot._replace(mask=shot.mask.clip(0, 1)), shot]
+    *_, after = [objects_of(pipeline, each, 0.1 * step) for step, each in enumerate(shots)]
+    assert [item.id for item in after] == [1, 2]
+    assert np.abs([item.velocity.linear for item in after]).max() < 0.02
+
+
+def test_snapshots_of_two_similar_objects_are_no_jump_in_localisation():
+    pipeline, cans = pipeline_with(), [CAN.moved([0, side, 0]) for side in (-0.4, 0.4)]
+    shots = {0: shoot(cans, target=(0, -0.4, 0.07)), 5: shoot(cans, target=(0, 0.4, 0.07))}
+    assert [objects_of(pipeline, shot, t)[0].id for t, shot in shots.items()] == [1, 2]
+
+
+def test_a_box_keeps_its_heading_through_frames_that_are_out_of_time():
+    pipeline, headings = pipeline_with(), []
+    for step in range(6):
+        pipeline.settings = replace(pipeline.settings, budget_ms=0.001 * (step in (3, 4)))
+        shot = shoot([CARTON], 60 * step + 10)
+        (item,) = objects_of(pipeline, shot, step)
+        headings.append(shot.pose.rotation @ item.completion.box.rotation[:, 0])
+    assert (np.array(headings) @ headings[0]).min() > np.cos(np.radians(45))

@@ -4,7 +4,7 @@ import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats, lengths, unit
 
-_WITNESSES, _TRIALS = 1024, 96
+_WITNESSES, _TRIALS = 1024, 256
 _FEWEST_POINTS = 30
 _LEAST_SHARE = 0.2
 _LEVEL = np.cos(np.radians(15))

@@ -8,10 +8,10 @@ from pointmac_ros.geometry.arrays import Floats, lengths, unit
 from pointmac_ros.geometry.neighbours import nearest_rows
 from pointmac_ros.geometry.poses import Pose
 
-_ROUNDS = 10
+_ROUNDS = 15
 _TURN = np.radians(1.5)  # the error expected of odometry
 _EDGE_ON = -0.35
-_INDEPENDENT = 30  # so many points' worth of evidence, since neighbours err together
+_INDEPENDENT = 100  # so many points' worth of evidence, since neighbours err together
 
 
 class Target(NamedTuple):
@@ -41,7 +41,7 @@ def register(
         closest = nearest_rows(moved, places)
         offsets, normal = moved - places[closest], normals[closest]
         heights = (offsets * normal).sum(1)
-        scale = spread[closest] + doubt * 0.5**turn
+        scale = spread[closest] + doubt * 0.7**turn
         # A point far from the target shows a part that it lacks, and says nothing about the pose.
         trust = (1 + (lengths(offsets) / (2 * scale)) ** 2) ** -2
         weights = _INDEPENDENT / len(points) * trust / (scale**2 + heights**2)

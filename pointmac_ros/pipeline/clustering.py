@@ -7,12 +7,19 @@ import numpy as np
 from pointmac_ros.completion.cluster import FARTHEST, Cluster
 from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import Floats, Ints, Mask, lengths
+from pointmac_ros.geometry.neighbours import nearest_rows
 from pointmac_ros.geometry.planes import dominant_plane, heights
+from pointmac_ros.geometry.thinning import spread_out
 from pointmac_ros.pipeline.frame import MOST_OBJECTS, Frame
 
 
-def split(frame: Frame, ignore_labels: Collection[int]) -> dict[int | None, Cluster]:
-    """Clusters by rising label. An unlabelled frame is one cluster, under None."""
+def split(
+    frame: Frame, ignore_labels: Collection[int], clearance: float = 0.0
+) -> dict[int | None, Cluster]:
+    """Clusters by rising label. An unlabelled frame is one cluster, under None.
+
+    Points within `clearance` of the support count only at an object's foot.
+    """
     points, labels = valid_points(frame)
     groups: dict[int | None, Floats] = {None: points} if len(points) else {}
     plane = frame.support
@@ -27,15 +34,14 @@ def split(frame: Frame, ignore_labels: Collection[int]) -> dict[int | None, Clus
         if plane is None:
             plane = support_under(points[ignored], objects, frame.up)
     level = frame.up is not None or frame.support is not None
-    return {
-        label: Cluster(
-            members,
-            _sensor_for(members, frame),
-            frame.up,
-            plane if plane is not None and _stands_on(members, plane, level) else None,
-        )
-        for label, members in groups.items()
-    }
+
+    def cluster_of(members: Floats) -> Cluster:
+        sensor = _sensor_for(members, frame)
+        if plane is None or not _stands_on(members, plane, level):
+            return Cluster(members, sensor, frame.up)
+        return Cluster(_without_bleed(members, plane, clearance), sensor, frame.up, plane)
+
+    return {label: cluster_of(members) for label, members in groups.items()}
 
 
 def support_labels(frame: Frame) -> list[int]:
@@ -83,6 +89,20 @@ def _stands_on(points: Floats, plane: Floats, level: bool) -> bool:
     """A plane not known to be level may be the wall behind, so the object must come close to it."""
     (low, high), (lowest, highest) = _bounds(points), _bounds(heights(points, plane))
     return bool(lowest > -0.25 * highest and (level or lowest < lengths(high - low)))
+
+
+def _without_bleed(points: Floats, plane: Floats, clearance: float) -> Floats:
+    """A mask one pixel too large takes in a streak of the support, far behind the object."""
+    levels = heights(points, plane)
+    low = np.abs(levels) < clearance
+    if not 0 < low.mean() < 0.5:  # a flat object is all foot
+        return points
+    shins = spread_out(points[~low & (levels < 2 * clearance)], 512)
+    if len(shins):
+        rows = np.flatnonzero(low)
+        apart = points[rows] - shins[nearest_rows(points[rows] - shins[0], shins - shins[0])]
+        low[rows] = lengths(np.cross(apart, plane[:3])) > clearance
+    return points[~low]
 
 
 def _bounds(points: Floats) -> Floats:

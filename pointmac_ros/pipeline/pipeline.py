@@ -85,7 +85,13 @@ class Pipeline:
 
     def _candidates(self, frame: Frame) -> tuple[list[_Candidate], Sight | None]:
         settings, (points, labels) = self.settings, valid_points(frame)
-        clusters = split(replace(frame, points=points, labels=labels), settings.ignore_labels)
+        if frame.sources:  # what is not wanted is background, and may be the table
+            wanted = {
+                n: source for n, source in frame.sources.items() if is_wanted(source, settings)
+            }
+            frame = replace(frame, sources=wanted)
+        frame = replace(frame, points=points, labels=labels)
+        clusters = split(frame, settings.ignore_labels, settings.support_clearance)
         sensor = frame.sensor_origin
         # If the frame's origin lies within one object, it is not where the sensor is for any.
         outside = all(cluster.sensor_origin is not None for cluster in clusters.values())
@@ -96,7 +102,7 @@ class Pipeline:
         for label, cluster in clusters.items():
             scan, source = Sighting.of(cluster), frame.source_of(label)
             middle = np.median(spread_out(scan.points, 64), axis=0, keepdims=True)
-            if is_wanted(source, settings) and in_workspace(middle, frame, settings)[0]:
+            if in_workspace(middle, frame, settings)[0]:
                 id = (label or 0) % 2**32
                 candidates.append(_Candidate(id, source, scan, is_one_object(scan, sight)))
         return candidates, sight
@@ -144,7 +150,7 @@ class Pipeline:
             result, velocity = track.follow(
                 result, self.tracker.pose, frame.stamp, upright, located
             )
-            if gathered:
+            if gathered and not track.merged:
                 track.remember(gathered, result, settings.max_views)
         views = 1 + len(gathered.earlier) if gathered else 1
         return FrameObject(

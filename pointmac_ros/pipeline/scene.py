@@ -3,7 +3,7 @@
 A wrist camera loses its target on every approach, so nothing goes for being out of sight.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count, product
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from pointmac_ros.completion.result import Status
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import Floats, span, unit
+from pointmac_ros.geometry.arrays import Floats, Mask, lengths, span, unit
 from pointmac_ros.geometry.boxes import Box, rough_box
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.sight import Sight
@@ -54,10 +54,11 @@ class Scene:
     def name_of(self, track: int) -> str:
         return next((name for name, entry in self._entries.items() if entry.track == track), "")
 
-    def reconcile(self, world: Mapping[str, Floats], attached: Collection[str]) -> None:
+    def reconcile(self, world: Mapping[str, Floats], attached: Collection[str]) -> Diff:
         """Believe the planner, which gives an outline for each object of its world.
 
         It may hold objects from before our restart, or one that a gripper has put down elsewhere.
+        Returns the removal of any that we added just as it was attached: it would hit its own copy.
         """
         known, self._attached = self._entries, attached
         self._entries = {
@@ -67,6 +68,7 @@ class Scene:
             for name, outline in world.items()
             if name.startswith(PREFIX) and name not in attached and len(outline)
         }
+        return Diff(removed=[n for n in world if n.startswith(PREFIX) and n in attached])
 
     def remove(self, names: Collection[str]) -> Diff:
         """With no names, all of ours. One that is still in sight comes back."""
@@ -91,13 +93,17 @@ class Scene:
         for item in objects:
             result = item.completion
             seen = to_fixed.apply(spread_out(result.points[result.observed], _WITNESSES))
-            carried = any(box.contains(seen, _HELD_MARGIN).mean() > 0.5 for box in held)
+            carried = any(_shows(seen, box) for box in held)
             if result.status is not Status.TOO_FEW_POINTS and not carried:
                 loose[item.id] = item, seen
 
-        def clearance(entry: _Entry) -> Floats:
-            nothing = np.full(len(entry.witnesses), np.nan)
-            return sight.clearance(back.apply(entry.witnesses)) if sight else nothing
+        def clearance(points: Floats) -> Floats:
+            return sight.clearance(back.apply(points)) if sight else np.full(len(points), np.nan)
+
+        def disowned(points: Floats) -> Mask:
+            """Seen to be free, or to be part of an object of this frame."""
+            boxes = [item.completion.box.moved(to_fixed) for item, _ in loose.values()]
+            return np.any([clearance(points) > 0, *(box.contains(points) for box in boxes)], axis=0)
 
         for item, seen in loose.values():
             name = (
@@ -106,12 +112,13 @@ class Scene:
             shape, old = collision_shape(item, to_fixed, settings), self._entries.get(name)
             completed = item.completion.status is Status.COMPLETED
             new = _Entry(shape.outline(), shape.box, seen, item.id, completed)
-            if old and not _outdated(old, new, clearance(old), settings.collision_deadband):
+            if old and not _outdated(old, new, clearance, disowned, settings.collision_deadband):
                 old.track, old.vacant_frames = item.id, 0
             elif old or len(self._entries) < MOST_OBJECTS:
                 self._entries[name], diff.added[name] = new, shape
         for name, entry in list(self._entries.items()):
-            vacant = entry.track not in loose and _is_vacant(entry.witnesses, clearance(entry))
+            seen = entry.witnesses
+            vacant = entry.track not in loose and _is_vacant(seen, clearance(seen))
             entry.vacant_frames = entry.vacant_frames + 1 if vacant else 0
             if entry.vacant_frames >= _VACANT_FRAMES:
                 diff.removed += self.remove([name]).removed
@@ -134,23 +141,46 @@ class Scene:
 
 def _adopted(outline: Floats) -> _Entry:
     """All that we know of it is its padded shape, so witnesses are taken from well inside that."""
-    rng, box = np.random.default_rng(0), rough_box(outline, None)
+    box = rough_box(outline, None)
+    return _Entry(outline, box, box.center + 0.7 * (_within(outline) - box.center))
+
+
+def _within(outline: Floats) -> Floats:
+    rng = np.random.default_rng(0)
     first, second = outline[rng.integers(len(outline), size=(2, _WITNESSES))]
-    chords = first + rng.random((_WITNESSES, 1)) * (second - first)
-    return _Entry(outline, box, box.center + 0.7 * (chords - box.center))
+    return first + rng.random((_WITNESSES, 1)) * (second - first)
+
+
+def _shows(seen: Floats, held: Box) -> bool:
+    """Whether a cluster is the held object, alone or together with the hand."""
+    inside = held.contains(seen, _HELD_MARGIN)
+    return bool(
+        inside.mean() > 0.5 or (inside.any() and span(seen[inside]) > 0.22 * lengths(held.size))
+    )
 
 
 def _reach(outline: Floats) -> Floats:
     return (outline @ _DIRECTIONS).max(0)
 
 
-def _outdated(old: _Entry, new: _Entry, clearance: Floats, deadband: float) -> bool:
+def _outdated(
+    old: _Entry,
+    new: _Entry,
+    clearance: Callable[[Floats], Floats],
+    disowned: Callable[[Floats], Mask],
+    deadband: float,
+) -> bool:
     """A shape grows on any evidence, but a view of only a part of the object must not shrink it."""
     growth = _reach(new.outline) - _reach(old.outline)
     if growth.max() > deadband:
         return True
-    whole = new.completed and span(new.witnesses) > 1.15 * span(old.witnesses)
-    return bool(growth.min() < -deadband and (whole or np.mean(clearance > 0) > 0.2))
+    if growth.min() >= -deadband:
+        return False
+    fuller = new.completed and span(new.witnesses) > 1.15 * span(old.witnesses)
+    moved = np.mean(clearance(old.witnesses) > 0) > 0.2
+    room = _within(old.outline)
+    given_up = room[~new.box.contains(room)]
+    return bool(fuller or moved or (len(given_up) >= 8 and disowned(given_up).mean() > 0.6))
 
 
 def _is_vacant(witnesses: Floats, clearance: Floats) -> bool:

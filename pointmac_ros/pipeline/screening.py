@@ -6,7 +6,7 @@ import numpy as np
 
 from pointmac_ros.completion.admission import Sighting
 from pointmac_ros.completion.result import Completion, Status
-from pointmac_ros.geometry.arrays import Floats, unit
+from pointmac_ros.geometry.arrays import Floats, lengths, unit
 from pointmac_ros.geometry.sight import Sight
 from pointmac_ros.geometry.thinning import spread_out
 
@@ -14,18 +14,28 @@ _WITNESSES = 1024
 _FEWEST = 40  # points; with fewer, any cluster is flat or has gaps
 # In metres. The side of a car is as large, but not as flat.
 _WALL_LENGTH, _WALL_WIDTH, _WALL_ROUGHNESS = 1.5, 1.0, 0.025
+_STEEP = np.sin(np.radians(40))
 _LEAST_PART = 0.2  # of the points, on each side of a gap
 _LEAST_GAP = 0.12  # of the cluster's width
 
 
 def is_one_object(scan: Sighting, sight: Sight | None) -> bool:
-    """False for a wall, and for objects under one label that stand apart."""
+    """False for walls, and for objects under one label that stand apart."""
     if len(scan.points) < _FEWEST:
         return True
     points = spread_out(scan.points, _WITNESSES)
     if _is_wall(points):
         return False
-    return sight is None or scan.up is None or not _stand_apart(points, scan.up, sight)
+    if sight is None or scan.up is None:
+        return True
+    view = unit(points - sight.origin).mean(0)
+    across = np.cross(scan.up, view)
+    # From the side, a gap up the view may be a car's windows, or lie between a LiDAR's rings.
+    axes = [across, np.cross(view, across)] if view @ scan.up < -_STEEP else [across]
+    return not (
+        _is_room_corner(points, scan.up, across, sight)
+        or any(_stand_apart(points, axis, sight) for axis in axes)
+    )
 
 
 def _is_wall(points: Floats) -> bool:
@@ -35,10 +45,20 @@ def _is_wall(points: Floats) -> bool:
     return bool(thickness < 4 * _WALL_ROUGHNESS and width > _WALL_WIDTH and length > _WALL_LENGTH)
 
 
-def _stand_apart(points: Floats, up: Floats, sight: Sight) -> bool:
+def _is_room_corner(points: Floats, up: Floats, across: Floats, sight: Sight) -> bool:
+    """Tall, long, and bent round the sensor. A wardrobe's or a van's corner points at it."""
+    bearings = unit(points - sight.origin) @ across
+    left, right = points[bearings.argmin()], points[bearings.argmax()]
+    away = np.cross(up, right - left)
+    if np.ptp(points @ up) < _WALL_WIDTH or lengths(away) < _WALL_LENGTH:
+        return False
+    behind = (points - left) @ unit(away) * np.sign((left - sight.origin) @ away)
+    return bool(np.quantile(behind, 0.1) > 0 and np.median(behind) > 0.3)
+
+
+def _stand_apart(points: Floats, axis: Floats, sight: Sight) -> bool:
     """Only a gap across the view counts: along it, any hollow object has one."""
-    rays = unit(points - sight.origin)
-    bearings = rays @ np.cross(up, rays.mean(0))
+    bearings = unit(points - sight.origin) @ axis
     order, skip = bearings.argsort(), int(_LEAST_PART * len(points))
     gaps = np.diff(bearings[order])
     at = skip + gaps[skip:-skip].argmax()

@@ -75,7 +75,7 @@ class Settings:
     )
     support_clearance: float = _setting(
         0.01,
-        "Points within so many metres of the support belong to it, for the input raw or boxes.",
+        "Points within so many metres of the support belong to it.",
         (0.001, 10),
         live=True,
     )
@@ -87,6 +87,9 @@ class Settings:
     )
     fixed_frame: str = _setting(
         "", "A frame in which still things stay still, such as odom. Empty: none."
+    )
+    transform_wait_ms: float = _setting(
+        20.0, "The longest wait for a frame's transforms. It comes out of the budget.", (0, 1000)
     )
     ignore_labels: tuple[int, ...] = _setting(
         (-1,),
@@ -117,7 +120,7 @@ class Settings:
         live=True,
     )
     min_points: int = _limit(
-        "min_points", "A cluster with fewer points passes through as measured."
+        "min_points", "A smaller cluster passes through as measured; raw and colours omit it."
     )
     max_size: float = _limit("max_size", "A longer cluster, in metres, passes through as measured.")
     measured_points: int = _limit(

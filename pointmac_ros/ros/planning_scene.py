@@ -118,12 +118,15 @@ class PlanningScene:
             self._held = [
                 (link, rough_box(points, None)) for link, points in outlines if len(points)
             ]
-            self._scene.reconcile(ours, {item.object.id for item in attached})
+            copies = self._scene.reconcile(ours, {item.object.id for item in attached})
+            if not self._paused:
+                self._send(copies)
             self._in_step = True
 
     def _pause(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
         with self._lock:  # so that no diff follows the reply
             self._paused = request.data
+            self._in_step &= self._paused  # a pick may have left a copy to remove
         response.success, response.message = True, "paused" if request.data else "updating"
         return response
 

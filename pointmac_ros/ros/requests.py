@@ -32,9 +32,11 @@ class Request:
     def has_cloud(self) -> bool:
         return bool(self.message.cloud.fields or self.message.cloud.data)
 
-    def applied_to(self, settings: Settings) -> Settings:
+    def applied_to(self, settings: Settings, start: float) -> Settings:
+        """For work whose budget runs from `start`. It must not go on when no one is waiting."""
         steps = settings.steps if self.message.steps == -1 else self.message.steps
-        return replace(settings, steps=steps, budget_ms=self.message.budget_ms)
+        left = 1000 * min(max(self.give_up - start, 1e-6), self.message.timeout)
+        return replace(settings, steps=steps, budget_ms=min(self.message.budget_ms or left, left))
 
 
 class Requests:
@@ -103,7 +105,7 @@ class Requests:
         if not 0 < request.message.timeout <= 3600:
             return f"timeout must be above 0 and at most 3600, not {request.message.timeout}"
         try:
-            request.applied_to(Settings())
+            request.applied_to(Settings(), time.monotonic())
         except InputError as error:
             return str(error)
         return ""

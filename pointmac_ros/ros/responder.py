@@ -96,9 +96,9 @@ class Responder:
 
     def _answer(self, arrival: Arrival) -> None:
         header, settings = arrival.messages[0].header, self._settings()
-        waiting = self._requests.waiting_for(seconds_of(header.stamp))[:1]
+        waiting = self._requests.waiting_for(seconds_of(header.stamp))
         with self._containing_faults(waiting, header):
-            settings = waiting[0].applied_to(settings) if waiting else settings
+            settings = waiting[0].applied_to(settings, arrival.time) if waiting else settings
             lookup = self._transforms.into(header)
             frame = Reader(settings, header, lookup, self._health.warn).read(arrival.messages)
             self.pipeline.settings = settings
@@ -115,11 +115,14 @@ class Responder:
     def _answer_request(self, request: Request) -> None:
         """A cloud that is no part of the stream: it leaves tracks, topics and the scene alone."""
         cloud, start, settings = request.message.cloud, time.monotonic(), self._settings()
+        if self._is_overdue():  # a queue of requests never lets the worker idle
+            self._go_stale()
+        if request.give_up < start:
+            return
         with self._containing_faults([request], None):
             kind = settings.input if settings.input in ("colours", "raw") else "labels"
-            settings = replace(
-                request.applied_to(settings), input=kind, tracking=False, planning_scene=False
-            )
+            settings = request.applied_to(settings, start)
+            settings = replace(settings, input=kind, tracking=False, planning_scene=False)
             lookup = self._transforms.into(cloud.header)
             frame = Reader(settings, cloud.header, lookup, self._health.warn).read([cloud])
             self.pipeline.settings = settings

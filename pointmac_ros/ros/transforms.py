@@ -14,14 +14,13 @@ from pointmac_ros.messages.geometry import pose_of
 from pointmac_ros.messages.hints import Lookup
 from pointmac_ros.pipeline.settings import Settings
 
-_LONGEST_WAIT = 0.02  # seconds, for all of a frame's lookups; it comes out of the budget
-
 
 class Transforms:
     """A frame that is the message's own needs no lookup, and so no tf2."""
 
     def __init__(self, node: Node, settings: Settings, warn: Callable[[str], None]) -> None:
         self._warn, self._listener = warn, None
+        self._longest_wait = settings.transform_wait_ms / 1000
         named = settings.gravity_frame, settings.sensor_frame, settings.fixed_frame
         if not (any(named) or settings.workspace_frame or settings.input == "boxes"):
             return
@@ -34,7 +33,7 @@ class Transforms:
 
     def into(self, header: Header) -> Lookup:
         """A transform that cannot be had is None, with a warning."""
-        give_up = time.monotonic() + _LONGEST_WAIT
+        give_up = time.monotonic() + self._longest_wait
         return cache(lambda source: self._find(source, header, give_up))
 
     def forget(self) -> None:

@@ -63,6 +63,16 @@ def test_a_wrong_request_says_why(robot):
         assert (reply.success, cause in reply.message) == (False, True)
 
 
+def test_work_for_a_request_ends_with_its_timeout():
+    from pointmac_ros.srv import Complete
+
+    from pointmac_ros.pipeline.settings import Settings
+    from pointmac_ros.ros.requests import Request
+
+    requests = [Request(Complete.Request(budget_ms=ms), 0, 15.0, None) for ms in (0.0, 50.0, 9e3)]
+    assert [r.applied_to(Settings(), start=13.0).budget_ms for r in requests] == [2000, 50, 2000]
+
+
 def test_ids_and_velocity_reach_the_message(robot):
     frames = [replace(CAN, points=CAN.points + np.array([0, 0.02 * n, 0])) for n in range(5)]
     items = [robot.ask(robot.cloud(frame))[1].objects[0] for frame in frames]

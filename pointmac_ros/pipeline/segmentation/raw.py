@@ -1,11 +1,12 @@
 """Segmenting a raw cloud: find the table or the ground, and cluster what stands on it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import Floats, Ints, lengths
+from pointmac_ros.geometry.arrays import Floats, Ints, Mask, lengths
 from pointmac_ros.geometry.components import connected
 from pointmac_ros.geometry.hulls import COMPASS
 from pointmac_ros.geometry.planes import dominant_plane, heights
@@ -18,6 +19,7 @@ from pointmac_ros.pipeline.workspace import in_workspace
 
 _WITNESSES = 8192
 _CANDIDATES = 3  # planes to choose among: a wall, the floor and a table, say
+_WARP = 0.005  # of the range
 
 
 def segment(frame: Frame, settings: Settings) -> Frame:
@@ -26,23 +28,21 @@ def segment(frame: Frame, settings: Settings) -> Frame:
     inside = np.flatnonzero(in_workspace(points, frame, settings))
     labels, support = np.full(len(points), BACKGROUND), None
     if len(inside) >= settings.min_points:
-        support = _support(spread_out(points[inside], _WITNESSES), frame, settings)
+        sensor = np.zeros(3) if frame.sensor_origin is None else frame.sensor_origin
+        support = _support(spread_out(points[inside], _WITNESSES), sensor, frame.up, settings)
         labels[inside] = _standing(points[inside], support, settings, settings.cluster_gap)
+        if frame.sensor_origin is not None or frame.origin_may_be_sensor:
+            labels[_swells(points, labels, support, sensor, settings)] = BACKGROUND
     return with_groups(replace(frame, support=support), labels, settings.min_points)
 
 
-def _support(sample: Floats, frame: Frame, settings: Settings) -> Floats:
+def _support(sample: Floats, sensor: Floats, up: Floats | None, settings: Settings) -> Floats:
     """Of the largest planes, the one that most stands on."""
-    sensor = np.zeros(3) if frame.sensor_origin is None else frame.sensor_origin
-    rest = sample
-    planes: list[Floats] = []
-    while len(planes) < _CANDIDATES and (found := dominant_plane(rest, frame.up)):
-        plane = _refined(found[0], sample, settings.support_clearance)
-        planes.append(-plane if frame.up is None and heights(sensor, plane) < 0 else plane)
-        rest = rest[np.abs(heights(rest, plane)) > found[1]]
+    planes = list(_candidates(sample, up, settings.support_clearance))
+    planes = [-plane if up is None and heights(sensor, plane) < 0 else plane for plane in planes]
     if not planes:
-        level = "plane" if frame.up is None else "level plane"
-        raise InputError(f"no {level} holds a fifth of its points; set a workspace round the table")
+        advice = "gravity_frame, or a workspace" if up is None else "a workspace"
+        raise InputError(f"it shows no table or ground; set {advice} round the one that you mean")
 
     on = np.abs([heights(sample, plane) for plane in planes]) < settings.support_clearance
 
@@ -55,6 +55,19 @@ def _support(sample: Floats, frame: Frame, settings: Settings) -> Floats:
     return planes[max(range(len(planes)), key=merit)]
 
 
+def _candidates(sample: Floats, up: Floats | None, clearance: float) -> Iterator[Floats]:
+    rest = sample
+    for _ in range(_CANDIDATES):
+        if (found := dominant_plane(rest, up)) is None:
+            break
+        yield (plane := _refined(found[0], sample, clearance))
+        rest = rest[np.abs(heights(rest, plane)) > found[1]]
+    if up is not None and rest is sample:  # in a corridor, a LiDAR sees little but walls
+        lowest = sample[np.argsort(sample @ up)[: len(sample) // 10]]
+        if found := dominant_plane(lowest, up):
+            yield found[0]
+
+
 def _refined(plane: Floats, points: Floats, clearance: float) -> Floats:
     """RANSAC's tolerance suits the whole scene, and takes in the feet of the objects."""
     for tolerance in (2 * clearance, clearance, clearance / 2):
@@ -65,6 +78,16 @@ def _refined(plane: Floats, points: Floats, clearance: float) -> Floats:
                 normal, -normal @ members.mean(0)
             )
     return plane
+
+
+def _swells(
+    points: Floats, labels: Ints, plane: Floats, sensor: Floats, settings: Settings
+) -> Mask:
+    """Clusters that rise no more than a far part of the support seems to, by the sensor's warp."""
+    members = labels != BACKGROUND
+    allowed = settings.support_clearance + _WARP * lengths(points[members] - sensor)
+    excess = np.bincount(labels[members], heights(points[members], plane) - allowed)
+    return np.isin(labels, np.flatnonzero(excess < 0))
 
 
 def _standing(

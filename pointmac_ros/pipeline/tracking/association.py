@@ -12,6 +12,7 @@ from pointmac_ros.pipeline.tracking.track import Track
 
 _GATE = 0.35  # of a track's size, beyond the doubt in its motion
 _MOST_DOUBT = 1.0  # in sizes; a long-hidden track must not claim whatever turns up near it
+_LEAST_PART = 0.2  # of a cluster
 # Costs, in sizes.
 _SAME_ID, _OTHER_CLASS, _MISSED = -0.1, 0.2, 0.1
 
@@ -49,6 +50,17 @@ def associate(
             matches[index] = tracks[number]
             taken.add(number)
     return matches
+
+
+def has_swallowed(points: Floats, track: Track, hidden: Sequence[Track]) -> bool:
+    """Whether the cluster matched to a track also holds an object that has gone missing."""
+    if not hidden:
+        return False
+    beyond = points[~track.box.contains(points, 0.1 * track.size)]
+    least = _LEAST_PART * len(points)
+    return len(beyond) > least and any(
+        other.box.contains(beyond, 0.1 * other.size).sum() > least for other in hidden
+    )
 
 
 def _hearsay(source: Source, track: Track) -> float:

@@ -29,6 +29,9 @@ class Track:
 
     def __init__(self, id: int) -> None:
         self.id, self.source, self.seen_at, self.missed = id, Source(), 0.0, False
+        self.merged = False
+        """Whether its newest cluster holds another object too, and so says nothing about it."""
+        self._axes: Floats | None = None
         self.album: Album | None = None
         self.state: AdaptationState | None = None
         self._carried_steps, self._completed = 0, False
@@ -51,12 +54,16 @@ class Track:
 
         Unless `located`, the pose is only a guess, and says nothing about motion.
         """
+        self.missed = False
+        if self.merged:
+            return result, None
         completed = result.status is Status.COMPLETED
-        if self._completed and completed:
-            before = pose.rotation.T @ self.box.rotation
-            result = replace(result, box=steadied(result, before, upright))
-        seconds, self.seen_at, self.missed = max(stamp - self.seen_at, 0), stamp, False
+        if self._axes is not None:
+            result = replace(result, box=steadied(result, pose.rotation.T @ self._axes, upright))
+        seconds, self.seen_at = max(stamp - self.seen_at, 0), stamp
         self.box = result.box.moved(pose)
+        if completed or self._axes is None:  # half an object has axes of its own
+            self._axes = self.box.rotation
         self.outline = pose.apply(spread_out(result.points, _OUTLINE_POINTS))
         # A box that gains or loses its hidden side moves, though the object does not.
         comparable, self._completed = completed == self._completed, completed
@@ -82,5 +89,5 @@ class Track:
 
     def jump(self, correction: Pose) -> None:
         self.box, self.outline = self.box.moved(correction), correction.apply(self.outline)
-        self._motion = None
+        self._axes, self._motion = self.box.rotation, None
         self.forget()

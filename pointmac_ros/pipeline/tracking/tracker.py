@@ -7,12 +7,13 @@ from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.thinning import spread_out
 from pointmac_ros.pipeline.frame import MOST_OBJECTS, Frame, Source
-from pointmac_ros.pipeline.tracking.association import Glimpse, associate
+from pointmac_ros.pipeline.tracking.association import Glimpse, associate, has_swallowed
 from pointmac_ros.pipeline.tracking.track import Track
 
 JUMP_BACK = 0.25
 """Seconds by which a stamp must precede the last one to show that time has started again."""
 _GLIMPSE_POINTS = 48
+_LONGEST_JUMP = 0.6  # seconds; in longer, the sensor may have moved on to a similar object
 
 
 class Tracker:
@@ -43,11 +44,21 @@ class Tracker:
         # then the map has jumped. So it has when the first transform comes.
         arrived = frame.to_fixed is not None and not self._fixed
         matches = {} if arrived else matches_under(self.pose)
-        if frame.to_fixed and not matches and ((matches := matches_under(previous)) or arrived):
+        recent = arrived or frame.stamp - self._stamp <= _LONGEST_JUMP
+        if (
+            frame.to_fixed
+            and recent
+            and not matches
+            and ((matches := matches_under(previous)) or arrived)
+        ):
             for track in self.tracks:
                 track.jump(self.pose @ previous.inverse())
         self._name, self._stamp, self._fixed = frame.name, frame.stamp, self._fixed or arrived
-        return self._updated(matches, [source for _, source in clusters])
+        seen = self._updated(matches, [source for _, source in clusters])
+        hidden = self.tracks[len(seen) :]
+        for index, track in matches.items():
+            track.merged = has_swallowed(self.pose.apply(samples[index][0]), track, hidden)
+        return seen
 
     def reset(self) -> None:
         """Ids go on rising, so that no consumer takes a new object for an old one."""
