@@ -29,6 +29,15 @@ def test_an_object_flatter_than_the_clearance_is_kept():
     assert item.completion.box.size[:2] == pytest.approx([0.14, 0.07], abs=0.015)
 
 
+def test_a_small_table_is_the_support_though_more_of_the_floor_shows():
+    shot = shoot(
+        [cuboid(0.25, 0.25, 0.3), CAN.moved([0, 0, 0.3])], elevation=60, target=(0, 0, 0.35)
+    )
+    assert (shot.mask == 0).sum() > 3 * (shot.mask == 1).sum()
+    (item,) = pipeline_with(ignore_labels=[0, 1]).process(shot.frame(), 0).objects
+    assert shot.pose.apply_to_plane(item.support) == pytest.approx([0, 0, 1, -0.3], abs=0.01)
+
+
 def test_a_table_of_an_ignored_class_is_still_the_support():
     shot = shoot([CAN])
     frame = shot.frame(sources={0: Source(class_name="table"), 1: Source(class_name="can")})

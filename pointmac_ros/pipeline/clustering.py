@@ -78,7 +78,13 @@ def groups_of(values: Ints, noun: str) -> dict[int, Ints]:
 
 
 def support_under(background: Floats, objects: Floats, up: Floats | None) -> Floats | None:
-    if not len(objects) or (found := dominant_plane(background, up)) is None:
+    """It is sought round the objects first: a small table shows less than the floor beyond it."""
+    if not len(objects) or not len(background):
+        return None
+    sample, near = spread_out(background, 4096) - objects[0], spread_out(objects, 128) - objects[0]
+    closest = lengths(sample - near[nearest_rows(sample, near)]).argsort()[: len(sample) // 4]
+    found = dominant_plane(sample[closest] + objects[0], up) or dominant_plane(background, up)
+    if found is None:
         return None
     plane = found[0]
     # With nothing to say which way is up, it is the side that the objects are on.
