@@ -11,6 +11,7 @@ from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.thinning import spread_out
 
 _FRINGE = 0.015  # of the inferred points, which may lie beyond each face
+_STRAYS = 0.03  # of all points, on each side, which have no say in the heading
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def fit_box(points: Floats, frame: ObjectFrame, upright: bool) -> Box:
     """A small box round all points (N > 0). An `upright` one keeps the frame's z axis."""
     local = np.ascontiguousarray(frame.to_local(points).T)
     if upright:
-        axes = _turn_tight(local, np.eye(3))
+        axes = _turn_tight(local[:, :: len(points) // 2048 + 1], np.eye(3), _STRAYS)
     else:
         starts = (np.linalg.eigh(local @ local.T)[1], np.eye(3))
         axes = min((_tumble(local, s) for s in starts), key=lambda a: _bulk(local, a))
@@ -88,13 +89,16 @@ def _tumble(columns: Floats, axes: Floats) -> Floats:
     return axes
 
 
-def _turn_tight(columns: Floats, axes: Floats) -> Floats:
+def _turn_tight(columns: Floats, axes: Floats, strays: float = 0.0) -> Floats:
     """Turn axes about their third to the smallest footprint of points (3, N), coarse to fine."""
-    flat, yaw = axes[:, :2].T @ columns, 0.0
+    flat, yaw, skip = axes[:, :2].T @ columns, 0.0, int(strays * columns.shape[1])
     for spread in (45, 3.5):
         yaws = yaw + np.radians(np.linspace(-spread, spread, 15, endpoint=False) + spread / 15)
         both = np.r_[yaws, yaws + np.pi / 2]
-        sides = np.ptp(np.c_[np.cos(both), np.sin(both)] @ flat, axis=1).reshape(2, -1)
+        along = np.c_[np.cos(both), np.sin(both)] @ flat
+        if skip:
+            along = np.sort(along)[:, [skip, -1 - skip]]
+        sides = np.ptp(along, axis=1).reshape(2, -1)
         best = (sides + 0.01).prod(0).argmin()
         yaw = yaws[best]
     yaw += np.pi / 2 * (sides[1, best] > sides[0, best])
