@@ -142,3 +142,4 @@ def test_a_grasp_closes_on_the_hidden_side_and_none_is_wider_than_the_gripper():
     assert sorted(contacts[:, 0]) == pytest.approx([-0.03, 0.03], abs=0.005)
     assert np.linalg.norm(contacts[0, 1:] - contacts[1, 1:]) < 0.5 * 0.06
     assert antipodal_grasp(*cloud, opening=0.04) is None
+    assert antipodal_grasp(*cloud[:2], result.uncertainty + 0.005) is None

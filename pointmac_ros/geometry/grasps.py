@@ -26,10 +26,12 @@ def antipodal_grasp(
     opening: float = 0.085,
     friction: float = 0.5,
     up: Floats | None = None,
+    most_risk: float = 3.0,
 ) -> Grasp | None:
     """The safest pair of contacts whose line lies in both friction cones, if there is any.
 
-    Given `up`, no finger reaches under the object.
+    Given `up`, no finger reaches under the object. In simulation, a grasp riskier than the default
+    `most_risk` fails more often than it holds.
     """
     if len(points) < 2:
         return None
@@ -50,4 +52,5 @@ def antipodal_grasp(
         allowed &= (outward @ up > -0.7)[:, None]
     risk = np.where(allowed & allowed.T, risk + risk.T, np.inf)
     pair = np.unravel_index(risk.argmin(), risk.shape)
-    return Grasp(points[0] + places[list(pair)], float(risk[pair])) if risk[pair] < np.inf else None
+    grasp = Grasp(points[0] + places[list(pair)], float(risk[pair]))
+    return grasp if grasp.risk < most_risk else None
