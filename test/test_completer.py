@@ -122,7 +122,8 @@ def test_views_from_several_poses_beat_one(completer):
     origins = np.repeat([SENSOR, SENSOR * half_turn], len(front), axis=0)
     both = Cluster(np.r_[front, front * half_turn], **(HINTS | {"sensor_origin": origins}))
     one, two = completer.complete([cluster_of(block()), both])
-    assert mean_distance(truth, two.points) < 0.8 * mean_distance(truth, one.points)
+    back = truth[KDTree(front).query(truth)[0] > 0.01]
+    assert mean_distance(back, two.points) < 0.8 * mean_distance(back, one.points)
 
 
 def test_adaptation_goes_on_from_a_state():

@@ -89,7 +89,7 @@ def test_the_ablation_trains_every_variant_for_equally_long(scans, tmp_path):
     pytest.importorskip("open3d", reason="simulating views needs Open3D")
     out = tmp_path / "ablation"
     command = ["ablate", "--out", str(out), "--scans", str(scans), "--draws", "1", "--steps", "4"]
-    command += ["--views", "12", "--validation-views", "24", "--batch-size", "2"]
+    command += ["--views", "12", "--validation-views", "13", "--batch-size", "2"]
     assert main(command) == 0
     assert {STATE.read(out / row.run / "state.safetensors")[1]["step"] for row in ROWS} == {4}
     moved = {

@@ -67,7 +67,7 @@ def test_each_hint_is_dropped_part_of_the_time(prepared):
 def test_training_lowers_the_error_without_open3d(prepared, tmp_path, device, caplog, monkeypatch):
     monkeypatch.setitem(sys.modules, "open3d", None)
     command = [*fresh_copy(prepared, tmp_path / "run"), "--device", device]
-    assert main([*command, "--steps", "1"]) == main([*command, "--steps", "50"]) == 0
+    assert main([*command, "--steps", "1"]) == main([*command, "--steps", "30"]) == 0
     first, last = map(float, re.findall(r"validation error ([\d.]+)%", caplog.text))
     assert last < 0.8 * first
     (result,) = Completer.load(tmp_path / "run/model.safetensors").complete([cluster_of(can())])

@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         with machine.team.leader_first():
             joint = Run(folder, Recipe.for_run(folder, asked, _SHORT_RUN, changeable=()))
             data = joint.prepare(torch.get_num_threads())
-        views = read_views(folder)
+        views = read_views(folder, joint.recipe.validation_views)
         for cases in (views, *real.values()):
             donors([case.subject for case in cases])  # refuses a lone object now, not in an hour
         train_variants(joint, data, machine)

@@ -80,7 +80,7 @@ def test_an_exception_costs_one_frame(tmp_path):
     sabotage = """
 import sys, pointmac_ros.cli.main as cli, pointmac_ros.pipeline.pipeline as pipeline
 split = pipeline.split
-pipeline.split = lambda frame, ignored: 1 / 0 if len(frame.points) == 1 else split(frame, ignored)
+pipeline.split = lambda frame, *rest: 1 / 0 if len(frame.points) == 1 else split(frame, *rest)
 sys.exit(cli.main())"""
     with running(tmp_path, [sys.executable, "-c", sabotage, "node", "--ros-args"]) as robot:
         robot.ask(robot.cloud(CAN))

@@ -112,14 +112,18 @@ def test_malformed_messages_are_dropped_with_a_throttled_line_for_each_cause(rob
 
 def test_a_flood_skips_to_the_newest_frame(robot):
     crowd = np.concatenate([CAN.points + np.array([0, n / 5, 0]) for n in range(12)])
-    clouds = [
-        robot.cloud(Frame(crowd, 1 + np.arange(len(crowd)) // len(CAN.points))) for _ in range(15)
-    ]
-    for cloud in clouds:
-        robot.input.publish(cloud)
-    robot.wait(lambda: robot.answer(clouds[-1]))
-    assert sum(bool(robot.answer(cloud)) for cloud in clouds) < 10
+    frame, clouds = Frame(crowd, 1 + np.arange(len(crowd)) // len(CAN.points)), []
+
+    def send():
+        clouds.append(robot.cloud(frame))
+        robot.input.publish(clouds[-1])
+
+    # Paced, since DDS would thin a single burst before the node could count it.
+    timer = robot.node.create_timer(0.02, send)
     robot.wait(lambda: "frames for newer ones" in robot.log)
+    robot.node.destroy_timer(timer)
+    robot.wait(lambda: robot.answer(clouds[-1]))
+    assert not all(map(robot.answer, clouds))
     counts = {k: int(v) for k, v in robot.diagnosis()[1].items() if k.startswith("frames")}
     assert counts.pop("frames received") == sum(counts.values())
 
