@@ -12,7 +12,7 @@ demo: setup
 	$(BIN)/pointmac demo
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/python -m ruff check .
