@@ -6,7 +6,6 @@ python3 pick_grasp.py --ros-args -p opening:=0.085
 
 import contextlib
 
-import numpy as np
 import rclpy
 from geometry_msgs.msg import Point
 from rclpy.executors import ExternalShutdownException
@@ -17,6 +16,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from pointmac_ros.geometry.grasps import antipodal_grasp
 from pointmac_ros.messages.geometry import fill_vector, pose_of
+from pointmac_ros.messages.records import vectors
 from pointmac_ros.ros.environment import require_ros
 
 require_ros()
@@ -43,8 +43,7 @@ class GraspPicker(Node):
 
     def _contacts(self, item: CompletedObject) -> list[Point]:
         rows = read_points(item.cloud)
-        points = np.column_stack([rows[axis] for axis in "xyz"]).astype(float)
-        normals = np.column_stack([rows[f"normal_{axis}"] for axis in "xyz"])
+        points, normals = vectors(rows), vectors(rows, "normal_")
         # The box's z axis is up, given a gravity_frame or a support plane.
         up = pose_of(item.box_pose.position, item.box_pose.orientation).rotation[:, 2]
         grasp = antipodal_grasp(

@@ -31,11 +31,14 @@ def _setting(
     span: tuple[float, float] | None = None,
     choices: tuple[str, ...] = (),
     live: bool = False,
+    commas: bool = False,
 ) -> Any:
-    """A `live` setting may change while the node runs; the others are read when it configures."""
-    return field(
-        default=default, metadata={"help": help, "span": span, "choices": choices, "live": live}
-    )
+    """A `live` setting may change while the node runs; the others are read when it configures.
+
+    Text with `commas` is a list of names, and may be given as a list.
+    """
+    metadata = {"help": help, "span": span, "choices": choices, "live": live, "commas": commas}
+    return field(default=default, metadata=metadata)
 
 
 def _limit(name: str, help: str) -> Any:
@@ -96,8 +99,10 @@ class Settings:
         "Labels, mask values or 0xRRGGBB colours that are not objects.",
         live=True,
     )
-    classes: str = _setting("", "The only classes to keep, with commas. Empty: all.", live=True)
-    ignore_classes: str = _setting("", "Classes to leave out, with commas.", live=True)
+    classes: str = _setting(
+        "", "The only classes to keep, with commas. Empty: all.", live=True, commas=True
+    )
+    ignore_classes: str = _setting("", "Classes to leave out, with commas.", live=True, commas=True)
     min_score: float = _setting(0.0, "Leave out objects that score less.", (0, 100), live=True)
     workspace_frame: str = _setting("", "The frame of the workspace. Empty: the input's.")
     workspace_min: tuple[float, ...] = _setting(
@@ -194,7 +199,7 @@ def _is_point(value: Any) -> bool:
 
 def _checked(setting: "Field[Any]", given: Any) -> Any:
     value = _converted(given, type(setting.default))
-    if setting.name.endswith("classes") and isinstance(given, list):
+    if setting.metadata["commas"] and isinstance(given, list):
         value = ", ".join(map(str, given))
     if _is_point(setting.default) and isinstance(value, tuple):
         value = tuple(_converted(item, float) for item in value)
