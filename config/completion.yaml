@@ -59,6 +59,8 @@
     steps: -1
     # The time from a frame's arrival to its answer. 0: no limit.
     budget_ms: 100.0
+    # Seconds by which a frame may overrun before the node exits, to be restarted. 0: never.
+    hang_timeout: 120.0
     # A smaller cluster passes through as measured; raw and colours omit it.
     min_points: 10
     # A longer cluster, in metres, passes through as measured.

@@ -6,6 +6,8 @@ import threading
 
 from pointmac_ros.ros.environment import require_ros
 
+_LONGEST_STOP = 30  # seconds, after which SIGALRM ends a process that could not end itself
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ros-args", nargs=argparse.REMAINDER, default=[], help="passed on to ROS")
@@ -13,10 +15,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     # Before the slow imports, so that Ctrl-C is clean from the first moment.
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop = _stop_on_signals()
     require_ros()
     from pointmac_ros.ros.runner import run_node
 
-    return 0 if run_node(["--ros-args", *arguments.ros_args], stop) else 1
+    return run_node(["--ros-args", *arguments.ros_args], stop)
+
+
+def _stop_on_signals() -> threading.Event:
+    stop, first = threading.Event(), threading.Lock()
+
+    def handle(*_: object) -> None:
+        if first.acquire(blocking=False):  # a second signal within `set` would deadlock
+            signal.alarm(_LONGEST_STOP)
+            stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stop

@@ -124,6 +124,12 @@ class Settings:
         (0, 3_600_000),
         live=True,
     )
+    hang_timeout: float = _setting(
+        120.0,
+        "Seconds by which a frame may overrun before the node exits, to be restarted. 0: never.",
+        (0, 86_400),
+        live=True,
+    )
     min_points: int = _limit(
         "min_points", "A smaller cluster passes through as measured; raw and colours omit it."
     )

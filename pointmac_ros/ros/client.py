@@ -82,11 +82,23 @@ class Client:
 
 @contextmanager
 def private_node(parameters: Mapping[str, str]) -> Iterator[Client]:
-    """Start a node, with parameters given as YAML, where no robot on the network can hear it."""
+    with private_process(parameters) as (node, process):
+        yield Client(node, process)
+
+
+@contextmanager
+def private_process(
+    parameters: Mapping[str, str],
+) -> Iterator[tuple[Node, subprocess.Popen[bytes]]]:
+    """Start a node, with parameters given as YAML, where no robot on the network can hear it.
+
+    Gives a node of our own in its namespace, and its process.
+    """
     humble = os.environ.get("ROS_DISTRO") == "humble"
     os.environ.update(
         {"ROS_LOCALHOST_ONLY": "1"} if humble else {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
     )
+    os.environ.pop("ROS_STATIC_PEERS", None)
     os.environ["ROS_DOMAIN_ID"] = str(70 + os.getpid() % 30)
     namespace = f"/pointmac_demo_{os.getpid()}"
     command = [
@@ -107,7 +119,7 @@ def private_node(parameters: Mapping[str, str]) -> Iterator[Client]:
         stack.callback(rclpy.shutdown)
         node = Node("camera", namespace=namespace)
         stack.callback(node.destroy_node)
-        yield Client(node, process)
+        yield node, process
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -3,19 +3,19 @@
 import re
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from pointmac_ros.completion.result import Status
-from pointmac_ros.pipeline.frame import FrameObject
+from pointmac_ros.pipeline.frame import Frame, FrameObject
+from pointmac_ros.ros.tally import Tally
 from pointmac_ros.ros.timers import repeating
 
 _MEMORY = 5.0  # seconds for which a problem stays in diagnostics and is not logged again
 _REMINDER = 30.0  # seconds until a lasting condition is logged again
-_COUNTERS = ("received", "answered", "skipped", "malformed", "failed")
 
 
 class Health:
@@ -26,31 +26,28 @@ class Health:
         self.explain_silence: Callable[[], str] | None = None
         """None unless the node is active."""
         self._node, self._lock = node, threading.Lock()
-        self._frames: Counter[str] = Counter()
+        self._tally, self._reported_at = Tally(), time.monotonic()
         self._reported: Counter[str] = Counter()
         self._reminded: dict[str, float] = {}
-        self._last_frame: dict[str, object] = {}
-        self._latencies: deque[float] = deque(maxlen=100)
         self._problems: dict[str, tuple[float, bytes, str]] = {}
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        repeating(node, 1.0, self._report)
+        repeating(node, 1.0, self.report)
 
-    def count(self, outcome: str) -> None:
+    def count(self, name: str, number: int = 1) -> None:
         with self._lock:
-            self._frames[outcome] += 1
+            self._tally.counts[name] += number
 
-    def malformed(self, cause: Exception) -> None:
-        self.count("malformed")
-        self.warn(f"dropped a frame: {cause}")
+    def dropped(self, fate: str, number: int = 1) -> None:
+        """Frames that never got as far as the worker."""
+        self.count("received", number)
+        self.count(fate, number)
 
-    def answered(self, objects: Sequence[FrameObject], seconds: float) -> None:
-        statuses = Counter(item.completion.status for item in objects)
+    def answered(
+        self, frame: Frame, objects: Sequence[FrameObject], seconds: float, wanted_steps: int
+    ) -> None:
         with self._lock:
-            self._frames["answered"] += 1
-            self._latencies.append(1000 * seconds)
-            self._last_frame = {f"objects {status}": statuses[status] for status in Status}
-            self._last_frame["most steps"] = max((o.completion.steps for o in objects), default=0)
-        if late := statuses[Status.OUT_OF_TIME]:
+            self._tally.answered(frame, objects, seconds, wanted_steps)
+        if late := sum(item.completion.status == Status.OUT_OF_TIME for item in objects):
             self.warn(f"budget_ms left {late} of {len(objects)} objects as measured")
 
     def warn(self, text: str) -> None:
@@ -75,15 +72,18 @@ class Health:
         since = time.monotonic() - _MEMORY
         self._problems = {kind: entry for kind, entry in self._problems.items() if entry[0] > since}
 
-    def _report(self) -> None:
+    def report(self) -> None:
+        now, tally = time.monotonic(), self._tally
         with self._lock:
             self._forget_old_problems()
             problems = [(level, text) for _, level, text in self._problems.values()]
-            values = {f"frames {name}": self._frames[name] for name in _COUNTERS} | self._last_frame
-            if latencies := sorted(self._latencies):
-                values["latency median ms"] = round(latencies[len(latencies) // 2], 1)
-                values["latency worst ms"] = round(latencies[-1], 1)
-            recent, self._reported = self._frames - self._reported, self._frames.copy()
+            values = tally.values()
+            recent, self._reported = tally.counts - self._reported, tally.counts.copy()
+        values["input rate Hz"] = round(recent["received"] / (now - self._reported_at), 1)
+        self._reported_at = now
+        if now - tally.starved_at < _MEMORY:
+            starved = "budget_ms keeps leaving no room to adapt; raise it, or set steps to 0"
+            problems.append((DiagnosticStatus.WARN, self._remind(starved)))
         if self.explain_silence is None:
             problems.append((DiagnosticStatus.WARN, "not active"))
         elif silence := self.explain_silence():
@@ -91,6 +91,9 @@ class Health:
         if recent["skipped"]:  # no fault: a camera may well be faster than anyone needs
             dropped = f"dropped {recent['skipped']} of {recent['received']} frames for newer ones"
             problems.append((DiagnosticStatus.OK, self._remind(dropped)))
+        if recent["lost"]:
+            lost = f"the middleware dropped {recent['lost']} messages before they were read"
+            problems.append((DiagnosticStatus.OK, self._remind(lost)))
         status = DiagnosticStatus(
             name=f"{self._node.get_fully_qualified_name().lstrip('/')}: completion",
             hardware_id=self.device,

@@ -1,5 +1,6 @@
 """The chosen input's subscriptions: messages in, whole frames out, and why none comes."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -19,6 +20,7 @@ from pointmac_ros.pipeline.settings import INPUTS, Settings
 from pointmac_ros.ros.health import Health
 from pointmac_ros.ros.packages import require
 from pointmac_ros.ros.pairing import Pairing
+from pointmac_ros.ros.subscriptions import CountingSubscription
 from pointmac_ros.ros.timers import repeating
 
 _TYPES = {"depth": Image, "mask": Image, "camera_info": CameraInfo}
@@ -44,16 +46,14 @@ class Intake:
 
     def listen(self, deliver: Callable[[Sequence[Any]], None], stack: ExitStack) -> None:
         self._deliver = deliver
-        stack.callback(delattr, self, "_deliver")
         self._reset()
+        stack.callback(self._stop)
         depth = MOST_OBJECTS if self._burst else 5 if self._pairing else 1
+        qos = QoSProfile(depth=depth, reliability=self._reliability)
+        count_lost = partial(self._health.count, "lost")
         for role, kind in self._types.items():
-            qos = QoSProfile(depth=depth, reliability=self._reliability)
             name, callback = getattr(self._settings, role), partial(self._on_message, role)
-            stack.callback(
-                self._node.destroy_subscription,
-                self._node.create_subscription(kind, name, callback, qos),
-            )
+            CountingSubscription(self._node, kind, name, qos, callback, count_lost, stack)
         if burst := self._burst:
             repeating(self._node, 0.01, lambda: self._send(*burst.poll(time.monotonic())), stack)
 
@@ -74,9 +74,17 @@ class Intake:
             f"pairing_ms is {self._settings.pairing_ms:g}; are they on one clock?"
         )
 
+    def _stop(self) -> None:
+        """Count the frames that were not yet whole, and let go of their messages."""
+        del self._deliver
+        if self._pairing:
+            self._pairing.start_afresh()
+        if self._burst and self._burst.poll(math.inf):
+            self._health.dropped("skipped")
+
     def _reset(self) -> None:
-        settings = self._settings
-        self._pairing = Pairing(settings, self._send) if len(self._roles) > 1 else None
+        settings, unpaired = self._settings, partial(self._health.dropped, "unpaired")
+        self._pairing = Pairing(settings, self._send, unpaired) if len(self._roles) > 1 else None
         self._burst = (
             Burst(settings.pairing_ms / 1000) if settings.input == "cluster_clouds" else None
         )
@@ -95,8 +103,9 @@ class Intake:
                 raise InputError("its stamp is negative")
         except InputError as error:
             self._malformed.add(role)
-            self._health.count("received")
-            self._health.malformed(error)
+            self._health.warn(f"dropped a frame: {error}")
+            if role == self._roles[0]:  # any other leaves its frame to be counted as unpaired
+                self._health.dropped("malformed")
             return
         self._malformed.discard(role)
         if role == "camera_info":  # some drivers send it once, or with stamps of their own
@@ -108,7 +117,10 @@ class Intake:
 
     def _send(self, *messages: Any) -> None:
         if "camera_info" in self._roles:
-            messages = () if self._info is None else (*messages, self._info)
+            if self._info is None:
+                self._health.dropped("unpaired")
+                return
+            messages = (*messages, self._info)
         if messages:
             self._sent_at = time.monotonic()
             self._deliver(messages)

@@ -1,7 +1,10 @@
 """The lifecycle node: what each transition sets up, and takes down again."""
 
+import gc
 import traceback
+from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
@@ -12,15 +15,18 @@ from pointmac_ros.ros.parameters import Parameters
 from pointmac_ros.ros.requests import Requests
 from pointmac_ros.ros.responder import Responder
 from pointmac_ros.ros.timers import repeating
+from pointmac_ros.ros.watchdog import Watchdog
+from pointmac_ros.ros.worker import AbandonedError
 
 
 class CompletionNode(LifecycleNode):
-    """Raises `InputError` on a wrong parameter."""
+    """Raises `InputError` on a wrong parameter. `options` are those of any rclpy node."""
 
-    def __init__(self) -> None:
-        super().__init__("pointmac")
-        self._frozen = False
+    def __init__(self, watchdog: Watchdog, **options: Any) -> None:
+        super().__init__("pointmac", **options)
+        self._frozen, self._watchdog = False, watchdog
         self._configuration = Parameters(self, frozen=lambda: self._frozen)
+        watchdog.hang_timeout = lambda: self._configuration.settings.hang_timeout
         self._health = Health(self)
         self._requests = Requests(self)
         # What configuring and activating set up, to be undone in reverse.
@@ -33,48 +39,23 @@ class CompletionNode(LifecycleNode):
             for trigger in (self.trigger_configure, self.trigger_activate)
         )
 
+    def retire(self) -> None:
+        """The process is about to end: tell consumers and callers, and say why if it is a fault."""
+        self._active.close()
+        if fault := self._watchdog.fault:
+            self._health.error(f"exiting, as {fault}", self._watchdog.details)
+            self._health.report()
+
     def release(self) -> None:
         """Undo everything, from any state."""
         self._active.close()
         self._configured.close()
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        settings, log, self._frozen = self._configuration.settings, self.get_logger(), True
-        self._configured.callback(setattr, self, "_frozen", False)
-        try:
-            self._intake = Intake(self, settings, self._health)
-            self._responder = Responder(
-                self,
-                lambda: self._configuration.settings,
-                self._health,
-                self._requests,
-                self._configured,
-            )
-            self._configured.callback(delattr, self, "_responder")  # and the network with it
-        except Exception as error:  # rclpy would swallow it without a word
-            log.error(str(error) if isinstance(error, InputError) else traceback.format_exc())
-            self.release()
-            return TransitionCallbackReturn.FAILURE
-        self._health.device = str(self._responder.pipeline.completer.device)
-        log.info(f"device {settings.device}: completing on {self._health.device}")
-        if not settings.gravity_frame:
-            log.info("no gravity_frame, so up is known only from a support plane")
-        if not settings.fixed_frame:
-            log.info(
-                "no fixed_frame, so no views are gathered, and velocity is relative to the input"
-            )
-        return TransitionCallbackReturn.SUCCESS
+        return self._attempt(self._configure, undo=self.release)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        intake, responder, active = self._intake, self._responder, self._active
-        active.callback(responder.rest)
-        intake.listen(responder.on_frame, active)
-        self._requests.accept(responder.on_request, intake.explain_silence, active)
-        repeating(self, 0.1, responder.check_freshness, active)
-        self._health.explain_silence = intake.explain_silence
-        active.callback(setattr, self._health, "explain_silence", None)
-        self.get_logger().info(f"ready: listening on {', '.join(intake.topics.values())}")
-        return TransitionCallbackReturn.SUCCESS
+        return self._attempt(self._activate, undo=self._active.close)
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._active.close()
@@ -85,3 +66,52 @@ class CompletionNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_error = on_cleanup
+
+    def _attempt(
+        self, transition: Callable[[], None], undo: Callable[[], None]
+    ) -> TransitionCallbackReturn:
+        try:
+            transition()
+            return TransitionCallbackReturn.SUCCESS
+        except AbandonedError:
+            pass  # `retire` says why
+        except Exception as error:  # rclpy would swallow it without a word
+            cause = str(error) if isinstance(error, InputError) else traceback.format_exc()
+            self.get_logger().error(cause)
+        undo()  # only now that the traceback is gone, which held what must be freed
+        return TransitionCallbackReturn.FAILURE
+
+    def _configure(self) -> None:
+        settings, log, self._frozen = self._configuration.settings, self.get_logger(), True
+        configured = self._configured
+        configured.callback(gc.collect)  # the pipeline's threads and memory go when it does
+        configured.callback(setattr, self, "_frozen", False)
+        self._intake = Intake(self, settings, self._health)
+        configured.callback(delattr, self, "_intake")
+        self._responder = Responder(
+            self,
+            lambda: self._configuration.settings,
+            self._health,
+            self._requests,
+            self._watchdog,
+            configured,
+        )
+        configured.callback(delattr, self, "_responder")
+        self._health.device = str(self._responder.pipeline.completer.device)
+        log.info(f"device {settings.device}: completing on {self._health.device}")
+        if not settings.gravity_frame:
+            log.info("no gravity_frame, so up is known only from a support plane")
+        if not settings.fixed_frame:
+            log.info(
+                "no fixed_frame, so no views are gathered, and velocity is relative to the input"
+            )
+
+    def _activate(self) -> None:
+        intake, responder, active = self._intake, self._responder, self._active
+        active.callback(responder.rest)
+        intake.listen(responder.on_frame, active)
+        self._requests.accept(responder.on_request, intake.explain_silence, active)
+        repeating(self, 0.1, responder.check_freshness, active)
+        self._health.explain_silence = intake.explain_silence
+        active.callback(setattr, self._health, "explain_silence", None)
+        self.get_logger().info(f"ready: listening on {', '.join(intake.topics.values())}")

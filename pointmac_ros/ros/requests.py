@@ -50,15 +50,18 @@ class Requests:
         node.create_service(Complete, "~/complete", serve, callback_group=ReentrantCallbackGroup())
 
     def accept(
-        self,
-        answer_cloud: Callable[[Request], None],
-        explain_silence: Callable[[], str],
-        stack: ExitStack,
+        self, on_cloud: Callable[[], None], explain_silence: Callable[[], str], stack: ExitStack
     ) -> None:
-        """`answer_cloud` gets each request that brings a cloud, and must see that it is settled."""
-        self._open, self._answer_cloud, self._explain_silence = True, answer_cloud, explain_silence
+        """`on_cloud` hears of each request that brings a cloud, and must see that it is settled."""
+        self._open, self._on_cloud, self._explain_silence = True, on_cloud, explain_silence
         stack.callback(self._close)
         repeating(self._node, 0.05, self._expire, stack)
+
+    def next_with_cloud(self) -> Request | None:
+        """The oldest that someone still waits for."""
+        now = time.monotonic()
+        with self._lock:
+            return next((r for r in self._waiting if r.has_cloud and r.give_up > now), None)
 
     def waiting_for(self, stamp: float) -> list[Request]:
         """Those that a frame with this stamp will answer."""
@@ -88,7 +91,7 @@ class Requests:
             with self._lock:
                 self._waiting.append(request)
             if request.has_cloud:
-                self._answer_cloud(request)
+                self._on_cloud()
             outcome = await request.reply
         if isinstance(outcome, Answer):
             response.success, response.objects = True, outcome.as_objects()
@@ -126,6 +129,6 @@ class Requests:
 
     def _close(self) -> None:
         self._open = False
-        del self._answer_cloud
+        del self._on_cloud, self._explain_silence
         for request in self._waiting.copy():
             self.settle(request, "the node was deactivated")

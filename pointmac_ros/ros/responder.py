@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 from rclpy.node import Node
 from std_msgs.msg import Header
 
+from pointmac_ros.completion.result import Status
 from pointmac_ros.errors import InputError, one_line
 from pointmac_ros.messages.geometry import seconds_of
+from pointmac_ros.messages.hints import Lookup
 from pointmac_ros.messages.inputs import Reader
 from pointmac_ros.msg import CompletedObjects
-from pointmac_ros.pipeline.pipeline import Pipeline
+from pointmac_ros.pipeline.frame import Frame
+from pointmac_ros.pipeline.pipeline import Outcome, Pipeline
 from pointmac_ros.pipeline.settings import Settings
 from pointmac_ros.pipeline.tracking.tracker import JUMP_BACK
 from pointmac_ros.ros.health import Health
@@ -22,7 +25,8 @@ from pointmac_ros.ros.outputs import Answer, Outputs
 from pointmac_ros.ros.planning_scene import PlanningScene
 from pointmac_ros.ros.requests import Request, Requests
 from pointmac_ros.ros.transforms import Transforms
-from pointmac_ros.ros.worker import NewestFirstWorker
+from pointmac_ros.ros.watchdog import WARM_UP_SECONDS, Watchdog, seconds_for
+from pointmac_ros.ros.worker import AbandonedError, NewestFirstWorker
 
 
 class Arrival(NamedTuple):
@@ -39,19 +43,22 @@ class Responder:
         settings: Callable[[], Settings],
         health: Health,
         requests: Requests,
+        watchdog: Watchdog,
         stack: ExitStack,
     ) -> None:
         self._node, self._settings, self._health, self._requests = node, settings, health, requests
+        self._watchdog = watchdog
         self._outputs = Outputs(node, settings(), stack)
         self._scene = (
             PlanningScene(node, settings(), health, stack) if settings().planning_scene else None
         )
         self._transforms = Transforms(node, settings(), health.warn)
         stack.callback(self._transforms.close)
-        self.pipeline = Pipeline(settings())
-        self._worker = NewestFirstWorker(self._answer)
+        self._worker = NewestFirstWorker(self._answer, watchdog)
         stack.callback(self._worker.close)
-        self._worker.call(self.pipeline.warm_up)
+        self.pipeline = self._worker.call(self._warm_pipeline)
+        # Dropped by name, since the executor may hold on to our callbacks for a while.
+        stack.callback(delattr, self, "pipeline")
         self._newest_stamp = 0.0
         self._shown: tuple[Header, float] | None = None
         """The last answer and when it went out, until it goes stale."""
@@ -68,27 +75,40 @@ class Responder:
         if self._worker.offer(Arrival(messages, time.monotonic())):
             self._health.count("skipped")
 
-    def on_request(self, request: Request) -> None:
-        self._worker.submit(lambda: self._answer_request(request))
+    def on_request(self) -> None:
+        self._worker.schedule(self._answer_request)
 
     def check_freshness(self) -> None:
-        if self._is_overdue() and self._worker.idle:
-            self._worker.submit(lambda: self._go_stale() if self._is_overdue() else None)
+        if self._is_overdue():
+            self._worker.schedule(self._go_stale_if_overdue)
 
     def rest(self) -> None:
         """Finish the frame in hand, and leave no consumer trusting the last answer."""
-        self._worker.drain()
-        self._worker.call(self._go_stale)
+        if self._worker.withdraw():
+            self._health.count("skipped")
+        try:
+            self._worker.call(self._go_stale)
+        except AbandonedError:
+            self._go_stale()
+
+    def _warm_pipeline(self) -> Pipeline:
+        self._watchdog.allow(WARM_UP_SECONDS)
+        pipeline = Pipeline(self._settings())
+        pipeline.warm_up()
+        return pipeline
 
     def _go_stale(self) -> None:
-        """On the worker, so that it cannot overtake an answer."""
-        if self._shown:
+        """On the worker while that works, so that it cannot overtake an answer."""
+        if shown := self._shown:
             # Stamped now, or a costmap would find no transform for it.
             now = self._node.get_clock().now().to_msg()
-            header, self._shown = Header(stamp=now, frame_id=self._shown[0].frame_id), None
-            self._outputs.publish(
-                Answer(header, state=CompletedObjects.STALE, detail="input has stopped")
-            )
+            header, self._shown = Header(stamp=now, frame_id=shown[0].frame_id), None
+            detail = self._watchdog.fault or "input has stopped"
+            self._outputs.publish(Answer(header, state=CompletedObjects.STALE, detail=detail))
+
+    def _go_stale_if_overdue(self) -> None:
+        if self._is_overdue():
+            self._go_stale()
 
     def _is_overdue(self) -> bool:
         shown, timeout = self._shown, self._settings().input_timeout
@@ -99,35 +119,43 @@ class Responder:
         waiting = self._requests.waiting_for(seconds_of(header.stamp))
         with self._containing_faults(waiting, header):
             settings = waiting[0].applied_to(settings, arrival.time) if waiting else settings
-            lookup = self._transforms.into(header)
-            frame = Reader(settings, header, lookup, self._health.warn).read(arrival.messages)
-            self.pipeline.settings = settings
-            outcome = self.pipeline.process(frame, arrival.time)
+            frame, outcome, lookup = self._complete(arrival, settings)
             seconds = time.monotonic() - arrival.time
             names = self._scene.update(frame, outcome, lookup, settings) if self._scene else {}
             answer = Answer(header, outcome.objects, seconds, names)
             self._outputs.publish(answer)
-            self._shown = header, time.monotonic()
-            self._health.answered(outcome.objects, time.monotonic() - arrival.time)
+            self._shown = header, (sent := time.monotonic())
+            steps = self._wanted_steps(settings)
+            self._health.answered(frame, outcome.objects, sent - arrival.time, steps)
             for request in waiting:
                 self._requests.settle(request, answer)
 
-    def _answer_request(self, request: Request) -> None:
+    def _answer_request(self) -> None:
         """A cloud that is no part of the stream: it leaves tracks, topics and the scene alone."""
-        cloud, start, settings = request.message.cloud, time.monotonic(), self._settings()
-        if self._is_overdue():  # a queue of requests never lets the worker idle
-            self._go_stale()
-        if request.give_up < start:
+        if (request := self._requests.next_with_cloud()) is None:
             return
+        cloud, start, settings = request.message.cloud, time.monotonic(), self._settings()
         with self._containing_faults([request], None):
             kind = settings.input if settings.input in ("colours", "raw") else "labels"
             settings = request.applied_to(settings, start)
             settings = replace(settings, input=kind, tracking=False, planning_scene=False)
-            lookup = self._transforms.into(cloud.header)
-            frame = Reader(settings, cloud.header, lookup, self._health.warn).read([cloud])
-            self.pipeline.settings = settings
-            objects = self.pipeline.process(frame, start).objects
+            objects = self._complete(Arrival([cloud], start), settings)[1].objects
             self._requests.settle(request, Answer(cloud.header, objects, time.monotonic() - start))
+        self.on_request()  # behind any waiting frame, so that requests cannot starve the stream
+
+    def _complete(self, arrival: Arrival, settings: Settings) -> tuple[Frame, Outcome, Lookup]:
+        header = arrival.messages[0].header
+        lookup = self._transforms.into(header)
+        frame = Reader(settings, header, lookup, self._health.warn).read(arrival.messages)
+        self._watchdog.allow(seconds_for(frame, settings, self._wanted_steps(settings)))
+        self.pipeline.settings = settings
+        outcome = self.pipeline.process(frame, arrival.time)
+        if any(item.completion.status == Status.COMPLETED for item in outcome.objects):
+            self._watchdog.device_worked()
+        return frame, outcome, lookup
+
+    def _wanted_steps(self, settings: Settings) -> int:
+        return self.pipeline.completer.default_steps if settings.steps < 0 else settings.steps
 
     @contextmanager
     def _containing_faults(
@@ -140,9 +168,11 @@ class Responder:
         except InputError as error:
             cause = str(error)
             if streamed:
-                self._health.malformed(error)
+                self._health.count("malformed")
+                self._health.warn(f"dropped a frame: {cause}")
         except Exception as error:
             cause = one_line(error)
+            self._watchdog.failed(error)
             self._health.error(f"a frame failed: {cause}", traceback.format_exc())
             if streamed:
                 self._health.count("failed")

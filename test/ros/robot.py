@@ -1,10 +1,11 @@
-"""The installed node in another process, and a stand-in for the robot around it."""
+"""The node, in another process or in this one, and a stand-in for the robot around it."""
 
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from contextlib import contextmanager
@@ -21,12 +22,15 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from pointmac_ros.msg import CompletedObjects
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
 from pointmac_ros.messages.records import labelled_records
+from pointmac_ros.ros.node import CompletionNode
 from pointmac_ros.ros.outputs import cloud_of
+from pointmac_ros.ros.watchdog import Watchdog
 
 PREFIXES = [sys.prefix, *os.environ.get("AMENT_PREFIX_PATH", "").split(":")]
 NODE = shutil.which("completion_node", path=":".join(f"{p}/lib/pointmac_ros" for p in PREFIXES))
@@ -40,7 +44,7 @@ def node_command(**parameters):
 
 
 class Robot:
-    def __init__(self, node, process, log: Path):
+    def __init__(self, node, process, log: Path | None):
         self.node, self.process, self._log = node, process, log
         self.heard = {topic: [] for topic in [*TOPICS, "diagnostics"]}
         self.input = node.create_publisher(PointCloud2, "clusters", 20)
@@ -52,12 +56,12 @@ class Robot:
 
     @property
     def log(self):
-        return self._log.read_text()
+        return self._log.read_text() if self._log else "see the captured output"
 
     def wait(self, condition, seconds=120):
         give_up = time.monotonic() + seconds
         while not (result := condition()):
-            assert self.process.poll() is None, self.log
+            assert not self.process or self.process.poll() is None, self.log
             assert time.monotonic() < give_up, self.log
             self._executor.spin_once(timeout_sec=0.05)
         return result
@@ -97,12 +101,26 @@ class Robot:
         status = self.wait(lambda: next(filter(condition, self.heard["diagnostics"]), None), 30)
         return status, {entry.key: entry.value for entry in status.values}
 
+    def fresh_diagnosis(self):
+        """Not the next report, which may have been on its way already."""
+        self.diagnosis()
+        return self.diagnosis()
+
+    def counts(self):
+        """What diagnostics say became of the frames."""
+        values = self.fresh_diagnosis()[1].items()
+        return {k.split()[1]: int(v) for k, v in values if k.startswith(("frames", "messages"))}
+
     def call(self, kind, service, **request):
         client = self.node.create_client(kind, f"pointmac/{service}")
         self.wait(client.service_is_ready)
         future = client.call_async(kind.Request(**request))
         self.wait(future.done)
         return future.result()
+
+    def host(self, node):
+        self.pointmac = node
+        self._executor.add_node(node)
 
     def stop(self, number=signal.SIGINT):
         os.killpg(self.process.pid, number)  # the whole group, as a terminal's Ctrl-C does
@@ -131,4 +149,27 @@ def running(folder, command, namespace_option="-r __ns:={}"):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         node.destroy_node()
+        rclpy.shutdown(context=context)
+
+
+@contextmanager
+def hosting(**parameters):
+    """An active node, `robot.pointmac`, whose callbacks run only while the robot waits."""
+    namespace, context = f"/test_{uuid.uuid4().hex}", rclpy.Context()
+    rclpy.init(context=context)
+    usual = {"device": "cpu", "threads": 1, "reliability": "reliable", "budget_ms": 0, "steps": 0}
+    overrides = [Parameter(name, value=value) for name, value in (usual | parameters).items()]
+    where = {"namespace": namespace, "context": context}
+    robot = Robot(rclpy.create_node("robot", **where), None, None)
+    robot.watchdog = Watchdog(threading.Event(), backstop=lambda seconds: None)
+    robot.host(CompletionNode(robot.watchdog, parameter_overrides=overrides, **where))
+    (diagnostics,) = robot.pointmac.timers
+    diagnostics.timer_period_ns = 100_000_000  # tests wait for many reports
+    try:
+        assert robot.pointmac.autostart()
+        yield robot
+    finally:
+        robot.pointmac.release()
+        robot.pointmac.destroy_node()
+        robot.node.destroy_node()
         rclpy.shutdown(context=context)

@@ -76,21 +76,6 @@ def test_a_transition_that_does_not_apply_leaves_it_running(tmp_path):
         assert robot.ask(robot.cloud(CAN))[0].width
 
 
-def test_an_exception_costs_one_frame(tmp_path):
-    sabotage = """
-import sys, pointmac_ros.cli.main as cli, pointmac_ros.pipeline.pipeline as pipeline
-split = pipeline.split
-pipeline.split = lambda frame, *rest: 1 / 0 if len(frame.points) == 1 else split(frame, *rest)
-sys.exit(cli.main())"""
-    with running(tmp_path, [sys.executable, "-c", sabotage, "node", "--ros-args"]) as robot:
-        robot.ask(robot.cloud(CAN))
-        robot.input.publish(robot.cloud(Frame(CAN.points[:1])))
-        (failure,) = robot.wait(lambda: [m for m in robot.heard["objects"] if m.state == m.FAILED])
-        assert failure.detail == "division by zero"
-        robot.diagnosis(lambda status: status.level == status.ERROR)
-        assert robot.ask(robot.cloud(CAN))[0].width
-
-
 @pytest.mark.parametrize(
     ("parameters", "cause"),
     [

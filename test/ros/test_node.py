@@ -124,8 +124,8 @@ def test_a_flood_skips_to_the_newest_frame(robot):
     robot.node.destroy_timer(timer)
     robot.wait(lambda: robot.answer(clouds[-1]))
     assert not all(map(robot.answer, clouds))
-    counts = {k: int(v) for k, v in robot.diagnosis()[1].items() if k.startswith("frames")}
-    assert counts.pop("frames received") == sum(counts.values())
+    counts = robot.counts()
+    assert counts.pop("received") + counts["lost"] == sum(counts.values())
 
 
 def test_without_its_transform_it_still_completes_and_says_so(robot):
