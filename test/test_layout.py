@@ -53,7 +53,8 @@ Completer.load().warm_up()"""
 
 
 def test_launch_can_read_the_settings_under_a_python_without_torch():
-    run = run_without(["torch", "numpy", "numba"], "import pointmac_ros.pipeline.settings")
+    code = "import pointmac_ros.pipeline.settings, pointmac_ros.ros.exits"
+    run = run_without(["torch", "numpy", "numba"], code)
     assert run.returncode == 0, run.stderr
 
 

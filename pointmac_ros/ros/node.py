@@ -22,12 +22,12 @@ from pointmac_ros.ros.worker import AbandonedError
 class CompletionNode(LifecycleNode):
     """Raises `InputError` on a wrong parameter. `options` are those of any rclpy node."""
 
-    def __init__(self, watchdog: Watchdog, **options: Any) -> None:
+    def __init__(self, watchdog: Watchdog | None = None, **options: Any) -> None:
         super().__init__("pointmac", **options)
-        self._frozen, self._watchdog = False, watchdog
+        self._frozen, self._watchdog = False, watchdog or Watchdog()
         self._configuration = Parameters(self, frozen=lambda: self._frozen)
-        watchdog.hang_timeout = lambda: self._configuration.settings.hang_timeout
-        self._health = Health(self)
+        self._watchdog.hang_timeout = lambda: self._configuration.settings.hang_timeout
+        self.health = Health(self)
         self._requests = Requests(self)
         # What configuring and activating set up, to be undone in reverse.
         self._configured, self._active = ExitStack(), ExitStack()
@@ -43,8 +43,8 @@ class CompletionNode(LifecycleNode):
         """The process is about to end: tell consumers and callers, and say why if it is a fault."""
         self._active.close()
         if fault := self._watchdog.fault:
-            self._health.error(f"exiting, as {fault}", self._watchdog.details)
-            self._health.report()
+            self.health.error(f"exiting, as {fault}", self._watchdog.details)
+            self.health.report()
 
     def release(self) -> None:
         """Undo everything, from any state."""
@@ -86,19 +86,19 @@ class CompletionNode(LifecycleNode):
         configured = self._configured
         configured.callback(gc.collect)  # the pipeline's threads and memory go when it does
         configured.callback(setattr, self, "_frozen", False)
-        self._intake = Intake(self, settings, self._health)
+        self._intake = Intake(self, settings, self.health)
         configured.callback(delattr, self, "_intake")
         self._responder = Responder(
             self,
             lambda: self._configuration.settings,
-            self._health,
+            self.health,
             self._requests,
             self._watchdog,
             configured,
         )
         configured.callback(delattr, self, "_responder")
-        self._health.device = str(self._responder.pipeline.completer.device)
-        log.info(f"device {settings.device}: completing on {self._health.device}")
+        self.health.device = str(self._responder.pipeline.completer.device)
+        log.info(f"device {settings.device}: completing on {self.health.device}")
         if not settings.gravity_frame:
             log.info("no gravity_frame, so up is known only from a support plane")
         if not settings.fixed_frame:
@@ -112,6 +112,6 @@ class CompletionNode(LifecycleNode):
         intake.listen(responder.on_frame, active)
         self._requests.accept(responder.on_request, intake.explain_silence, active)
         repeating(self, 0.1, responder.check_freshness, active)
-        self._health.explain_silence = intake.explain_silence
-        active.callback(setattr, self._health, "explain_silence", None)
+        self.health.explain_silence = intake.explain_silence
+        active.callback(setattr, self.health, "explain_silence", None)
         self.get_logger().info(f"ready: listening on {', '.join(intake.topics.values())}")

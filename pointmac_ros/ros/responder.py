@@ -28,6 +28,8 @@ from pointmac_ros.ros.transforms import Transforms
 from pointmac_ros.ros.watchdog import WARM_UP_SECONDS, Watchdog, seconds_for
 from pointmac_ros.ros.worker import AbandonedError, NewestFirstWorker
 
+_STUCK = 1.0  # seconds of lateness, after which consumers are not left waiting for the worker
+
 
 class Arrival(NamedTuple):
     messages: Sequence[Any]
@@ -79,7 +81,11 @@ class Responder:
         self._worker.schedule(self._answer_request)
 
     def check_freshness(self) -> None:
-        if self._is_overdue():
+        if (lateness := self._watchdog.lateness) > _STUCK:
+            self._health.warn(f"the worker is {lateness:.0f} s late with a frame")
+            if self._is_overdue():
+                self._go_stale("the worker is stuck")
+        elif self._is_overdue():
             self._worker.schedule(self._go_stale_if_overdue)
 
     def rest(self) -> None:
@@ -97,13 +103,13 @@ class Responder:
         pipeline.warm_up()
         return pipeline
 
-    def _go_stale(self) -> None:
+    def _go_stale(self, why: str = "input has stopped") -> None:
         """On the worker while that works, so that it cannot overtake an answer."""
         if shown := self._shown:
             # Stamped now, or a costmap would find no transform for it.
             now = self._node.get_clock().now().to_msg()
             header, self._shown = Header(stamp=now, frame_id=shown[0].frame_id), None
-            detail = self._watchdog.fault or "input has stopped"
+            detail = self._watchdog.fault or why
             self._outputs.publish(Answer(header, state=CompletedObjects.STALE, detail=detail))
 
     def _go_stale_if_overdue(self) -> None:

@@ -1,8 +1,5 @@
-"""Running the node as a process: start, spin, and end with a status that says why."""
+"""Spinning the node until it is told to stop, or cannot go on."""
 
-import faulthandler
-import os
-import signal
 import threading
 import time
 import traceback
@@ -15,23 +12,23 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.signals import SignalHandlerOptions
 
 from pointmac_ros.errors import InputError, one_line
-from pointmac_ros.ros.exits import Exit
 from pointmac_ros.ros.node import CompletionNode
 from pointmac_ros.ros.watchdog import Watchdog
 
 _FAREWELL = 0.2  # seconds for the last replies and messages to go out
 
 
-def run_node(ros_arguments: Sequence[str], stop: threading.Event) -> Exit:
-    """Spin until `stop` is set, or the node cannot go on; it has then logged why."""
+def run_node(
+    ros_arguments: Sequence[str], stop: threading.Event, watchdog: Watchdog | None = None
+) -> bool:
+    """Spin until `stop` is set. False if the node could not start or go on; it has logged why."""
+    watchdog = watchdog or Watchdog()
+    watchdog.stop = stop
     try:
         # rclpy's own handlers shut the context down under a spinning executor, and can hang.
         rclpy.init(args=list(ros_arguments), signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise InputError(f"ROS did not start: {one_line(error)}") from error
-    # The alarm needs no Python: it prints every thread's stack, and then kills the process.
-    faulthandler.register(signal.SIGALRM, chain=True)
-    watchdog = Watchdog(stop, backstop=signal.alarm)
     try:
         node = _create_node(watchdog)
         executor = SingleThreadedExecutor()
@@ -44,10 +41,7 @@ def run_node(ros_arguments: Sequence[str], stop: threading.Event) -> Exit:
             node.destroy_node()
     finally:
         rclpy.shutdown()
-    status = Exit.STOPPED if stop.is_set() else Exit.FAULT if watchdog.fault else Exit.REFUSED
-    if watchdog.is_working:
-        os._exit(status)  # Python would wait for the worker's thread
-    return status
+    return stop.is_set()
 
 
 def _create_node(watchdog: Watchdog) -> CompletionNode:
@@ -60,21 +54,24 @@ def _create_node(watchdog: Watchdog) -> CompletionNode:
 def _serve(executor: SingleThreadedExecutor, node: CompletionNode, watchdog: Watchdog) -> None:
     started = watchdog.should_go_on() and node.autostart()
     while started and watchdog.should_go_on():
-        _spin_once(executor, node, watchdog)
+        watchdog.spun(_spin_once(executor, node))
     node.retire()
     leave = time.monotonic() + _FAREWELL
     while started and time.monotonic() < leave:
-        _spin_once(executor, node, watchdog)
+        _spin_once(executor, node)
 
 
-def _spin_once(executor: SingleThreadedExecutor, node: CompletionNode, watchdog: Watchdog) -> None:
+def _spin_once(executor: SingleThreadedExecutor, node: CompletionNode) -> str:
+    """Returns what failed, if anything did. No one message or request may end the node."""
     try:
         executor.spin_once(timeout_sec=0.1)
     except Exception as error:
-        from_ros = isinstance(error, rclpy_implementation.RCLError)
+        cause = one_line(error)
         # rclpy raises when asked for a transition that the state lacks, as a manager that
         # expects an unconfigured node will ask of one that started itself.
-        if from_ros and "transition" in str(error).lower():
-            node.get_logger().warning(f"refused a lifecycle request: {one_line(error)}")
+        if isinstance(error, rclpy_implementation.RCLError) and "transition" in cause.lower():
+            node.get_logger().warning(f"refused a lifecycle request: {cause}")
         else:
-            watchdog.condemn(f"a callback failed: {one_line(error)}", traceback.format_exc())
+            node.health.error(f"a callback failed: {cause}", traceback.format_exc())
+            return cause
+    return ""

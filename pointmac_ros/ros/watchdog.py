@@ -20,6 +20,7 @@ _STOP_SECONDS = 3.0  # launch sends its next signal after five
 _BACKSTOP_SECONDS = 10.0  # so that the orderly exit comes first, wherever one is possible
 _DEVICE_ERROR = re.compile(r"CUDA|(?i:cublas|cudnn|cusolver)")
 _MOST_DEVICE_ERRORS = 3
+_MOST_FAILED_SPINS = 100  # in a row, so that not even a timer has worked
 
 
 class _Job(NamedTuple):
@@ -34,14 +35,21 @@ class Watchdog:
     is for a hang that stops the asking too: one on the executor, or in code that holds the GIL.
     """
 
-    def __init__(self, stop: threading.Event, backstop: Callable[[int], object]) -> None:
+    def __init__(self, backstop: Callable[[int], object] = lambda seconds: None) -> None:
+        self.stop = threading.Event()
         self.hang_timeout: Callable[[], float] = lambda: 0.0
         self.fault = ""
         """Why the process must end, once it must."""
         self.details = ""
-        self._stop, self._backstop, self._stopped_at = stop, backstop, math.inf
+        self._backstop, self._stopped_at = backstop, math.inf
         self._job: _Job | None = None
-        self._device_errors = 0
+        self._device_errors = self._failed_spins = 0
+
+    @property
+    def lateness(self) -> float:
+        """Seconds by which the job in hand has overrun what it was allowed."""
+        job = self._job
+        return time.monotonic() - job.due if job else 0.0
 
     @property
     def is_working(self) -> bool:
@@ -64,23 +72,23 @@ class Watchdog:
         """Most CUDA errors spoil the process's context for good."""
         self._device_errors += bool(_DEVICE_ERROR.search(str(error)))
         if self._device_errors >= _MOST_DEVICE_ERRORS:
-            self.condemn(f"a CUDA error persists: {one_line(error)}", "")
+            self._condemn(f"a CUDA error persists: {one_line(error)}")
 
     def device_worked(self) -> None:
         self._device_errors = 0
 
-    def condemn(self, fault: str, details: str) -> None:
-        """The first fault counts."""
-        if not self.fault:
-            self.details, self.fault = details, fault
+    def spun(self, failure: str) -> None:
+        self._failed_spins = self._failed_spins + 1 if failure else 0
+        if self._failed_spins >= _MOST_FAILED_SPINS:
+            self._condemn(f"every callback fails: {failure}")
 
     def should_go_on(self) -> bool:
         now, job, timeout = time.monotonic(), self._job, self.hang_timeout()
         if job and 0 < timeout < now - job.due and not self.fault:
             stack = traceback.format_stack(sys._current_frames().get(job.thread))
             late = f"the worker hung: it is over {timeout:g} s late (hang_timeout)"
-            self.condemn(late, "".join(stack))
-        if self._stop.is_set():  # whoever set it has set a backstop of their own
+            self._condemn(late, "".join(stack))
+        if self.stop.is_set():  # whoever set it has set a backstop of their own
             self._stopped_at = min(self._stopped_at, now)
             return False
         allowed = max(job.due - now, 0) if job else 0
@@ -91,6 +99,11 @@ class Watchdog:
         """For the worker. A stop gives the frame in hand a little time."""
         self.should_go_on()
         return not self.fault and time.monotonic() - self._stopped_at < _STOP_SECONDS
+
+    def _condemn(self, fault: str, details: str = "") -> None:
+        """The first fault counts."""
+        if not self.fault:
+            self.details, self.fault = details, fault
 
 
 def seconds_for(frame: Frame, settings: Settings, steps: int) -> float:

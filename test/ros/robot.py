@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
 import uuid
 from contextlib import contextmanager
@@ -65,6 +64,10 @@ class Robot:
             assert time.monotonic() < give_up, self.log
             self._executor.spin_once(timeout_sec=0.05)
         return result
+
+    def pause(self, seconds):
+        until = time.monotonic() + seconds
+        self.wait(lambda: time.monotonic() > until)
 
     def cloud(self, frame, frame_id="camera"):
         self._sent += 1
@@ -161,7 +164,7 @@ def hosting(**parameters):
     overrides = [Parameter(name, value=value) for name, value in (usual | parameters).items()]
     where = {"namespace": namespace, "context": context}
     robot = Robot(rclpy.create_node("robot", **where), None, None)
-    robot.watchdog = Watchdog(threading.Event(), backstop=lambda seconds: None)
+    robot.watchdog = Watchdog()
     robot.host(CompletionNode(robot.watchdog, parameter_overrides=overrides, **where))
     (diagnostics,) = robot.pointmac.timers
     diagnostics.timer_period_ns = 100_000_000  # tests wait for many reports

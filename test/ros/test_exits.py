@@ -12,25 +12,34 @@ import pytest
 from robot import running
 
 from pointmac_ros.pipeline.frame import Frame
+from pointmac_ros.ros.watchdog import Watchdog
 
-# The number of points in a frame chooses the fault. No frame needs the network, nor its warm-up.
+# A frame's name chooses the fault. No frame needs the network, nor its warm-up.
 SABOTAGED = """
-import sys, time
+import ctypes, sys, time
 from pointmac_ros.cli.main import main
-from pointmac_ros.pipeline.pipeline import Pipeline
-process = Pipeline.process
+from pointmac_ros.pipeline.pipeline import Outcome, Pipeline
+from pointmac_ros.ros import responder, watchdog
 def hang(*_):
     print("hanging", flush=True)
     time.sleep(600)
-def sabotaged(pipeline, frame, arrival):
-    if len(frame.points) == 2:
+def process(pipeline, frame, arrival):
+    if frame.name == "cuda":
         raise RuntimeError("CUDA error: an illegal memory access was encountered")
-    return (hang if len(frame.points) == 1 else process)(pipeline, frame, arrival)
-Pipeline.process = sabotaged
+    if frame.name == "hang":
+        hang()
+    if frame.name == "gil":
+        ctypes.PyDLL(None).sleep(600)
+    return Outcome([], None)
+def on_frame(self, messages, real=responder.Responder.on_frame):
+    return 1 / 0 if messages[0].header.frame_id == "callback" else real(self, messages)
+Pipeline.process, responder.Responder.on_frame = process, on_frame
 Pipeline.warm_up = hang if "steps:=9" in sys.argv else lambda _: None
+if "hang_timeout:=1" in sys.argv:
+    watchdog._BACKSTOP_SECONDS = 4
 sys.exit(main(["node", *sys.argv[sys.argv.index("--ros-args") :]]))
 """
-EMPTY, HANGS, BREAKS_CUDA = (Frame(np.ones((count, 3))) for count in range(3))
+EMPTY = Frame(np.zeros((0, 3)))
 LAUNCH = Path(__file__).parents[2] / "launch/completion.launch.py"
 
 
@@ -52,18 +61,38 @@ def test_a_hung_worker_ends_the_process_and_is_named(tmp_path):
     with running(tmp_path, sabotaged("hang_timeout:=2")) as robot:
         robot.ask(robot.cloud(EMPTY))
         robot.diagnosis()
-        robot.input.publish(robot.cloud(HANGS))
+        robot.input.publish(robot.cloud(EMPTY, "hang"))
         status, stale = last_words(robot)
         assert (status, "the worker hung" in stale.detail) == (70, True)
         assert any("the worker hung" in report.message for report in robot.heard["diagnostics"])
         assert "in hang" in robot.log
 
 
+def test_it_outlives_a_failing_callback_but_not_a_hang_that_stops_python(tmp_path):
+    with running(tmp_path, sabotaged("hang_timeout:=1")) as robot:
+        robot.ask(robot.cloud(EMPTY))
+        robot.input.publish(robot.cloud(EMPTY, "callback"))
+        robot.diagnosis(lambda report: "a callback failed: division by zero" in report.message)
+        robot.ask(robot.cloud(EMPTY))
+        robot.input.publish(robot.cloud(EMPTY, "gil"))
+        assert (robot.process.wait(60), "in process" in robot.log) == (-signal.SIGALRM, True)
+
+
+def test_callbacks_that_all_fail_are_a_fault():
+    watchdog = Watchdog()
+    for failure in 3 * [*99 * ["a bad message"], ""]:
+        watchdog.spun(failure)
+    assert watchdog.should_go_on()
+    for _ in range(100):
+        watchdog.spun("the wait set failed")
+    assert (watchdog.should_go_on(), "the wait set failed" in watchdog.fault) == (False, True)
+
+
 def test_a_cuda_error_that_persists_ends_the_process(tmp_path):
     with running(tmp_path, sabotaged()) as robot:
         for count in range(3):
             robot.ask(robot.cloud(EMPTY))  # which shows nothing about the device
-            robot.input.publish(robot.cloud(BREAKS_CUDA))
+            robot.input.publish(robot.cloud(EMPTY, "cuda"))
             robot.wait(lambda n=count: sum(m.state == m.FAILED for m in robot.heard["objects"]) > n)
         status, stale = last_words(robot)
         assert (status, "a CUDA error persists" in stale.detail) == (70, True)
@@ -76,7 +105,7 @@ def test_sigterm_ends_it_while_the_worker_is_hung_and_callers_get_their_reply(tm
         robot.ask(robot.cloud(EMPTY))
         client = robot.node.create_client(Complete, "pointmac/complete")
         robot.wait(client.service_is_ready)
-        reply = client.call_async(Complete.Request(cloud=robot.cloud(HANGS), timeout=600.0))
+        reply = client.call_async(Complete.Request(cloud=robot.cloud(EMPTY, "hang"), timeout=600.0))
         robot.wait(lambda: "hanging" in robot.log)
         robot.process.terminate()
         assert last_words(robot)[0] == 0

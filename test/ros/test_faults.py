@@ -2,7 +2,6 @@
 
 import gc
 import threading
-import time
 import weakref
 from contextlib import ExitStack
 from dataclasses import replace
@@ -43,16 +42,13 @@ def gate(monkeypatch):
     gate.set()
 
 
-def send(robot, frame=CAN):
+def send(robot):
     """Publish, and let the node read it."""
-    robot.input.publish(cloud := robot.cloud(frame))
-    pause(robot, 0.05)
+    counts = robot.pointmac.health._tally.counts
+    before = counts["received"]
+    robot.input.publish(cloud := robot.cloud(CAN))
+    robot.wait(lambda: counts["received"] > before)
     return cloud
-
-
-def pause(robot, seconds):
-    until = time.monotonic() + seconds
-    robot.wait(lambda: time.monotonic() > until)
 
 
 def changes(robot, before):
@@ -75,7 +71,10 @@ def requester(robot):
         cloud = robot.cloud(CAN)
         future = client.call_async(Complete.Request(cloud=cloud, timeout=timeout))
         future.stamp = cloud.header.stamp.sec
-        pause(robot, 0.02)
+        waiting = robot.pointmac._requests._waiting
+        robot.wait(
+            lambda: future.done() or cloud.header in [r.message.cloud.header for r in waiting]
+        )
         return future
 
     return request
@@ -105,6 +104,18 @@ def test_an_exception_costs_one_frame(robot, monkeypatch):
     assert changes(robot, before) == {"received": 2, "failed": 1, "answered": 1}
 
 
+def test_a_message_cut_short_as_in_a_damaged_bag_costs_only_itself(robot):
+    from rclpy.serialization import serialize_message
+
+    before, whole = robot.counts(), serialize_message(robot.cloud(CAN))
+    for length in (10, 60, len(whole) - 100):
+        robot.input.publish(whole[:length])
+        robot.pause(0.05)
+    assert robot.ask(robot.cloud(CAN))[0].width > len(CAN.points)
+    lost = {"lost": 3} if is_numbered() else {}
+    assert changes(robot, before) == {"received": 1, "answered": 1} | lost
+
+
 def test_cuda_errors_that_pass_and_other_errors_that_persist_end_nothing(robot, monkeypatch):
     for _ in range(2):
         for error in 2 * [RuntimeError("CUDA out of memory")] + 3 * [KeyError("a bug")]:
@@ -117,9 +128,24 @@ def test_a_slow_frame_with_no_budget_is_no_hang(robot, gate):
     set_parameters(robot, hang_timeout=0.1)
     cloud = send(robot)
     robot.wait(lambda: gate.stamps)
-    pause(robot, 0.3)
+    robot.pause(0.3)
     assert robot.watchdog.should_go_on()
     set_parameters(robot, hang_timeout=120.0)
+    gate.set()
+    robot.wait(lambda: robot.answer(cloud))
+
+
+def test_a_stuck_worker_shows_at_once_and_the_last_answer_goes_stale(robot, gate):
+    gate.set()
+    robot.ask(robot.cloud(CAN))
+    gate.clear(), gate.stamps.clear()
+    set_parameters(robot, budget_ms=1.0)
+    cloud = send(robot)
+    robot.wait(lambda: gate.stamps)
+    set_parameters(robot, budget_ms=0.0, input_timeout=0.1)
+    robot.diagnosis(lambda report: "s late with a frame" in report.message)
+    robot.wait(lambda: robot.heard["objects"][-1].detail == "the worker is stuck", 5)
+    set_parameters(robot, input_timeout=0.0)
     gate.set()
     robot.wait(lambda: robot.answer(cloud))
 
@@ -165,10 +191,10 @@ def test_requests_that_timed_out_are_skipped_and_the_rest_take_turns_with_frames
     request = requester(robot)
     in_hand = request(60.0)
     robot.wait(lambda: gate.stamps)
-    hasty, patient = request(0.2), [request(60.0) for _ in range(15)]
+    hasty = request(0.2)
     robot.wait(hasty.done)
     assert "no answer in 0.2 s" in hasty.result().message
-    patient += [request(60.0), request(60.0)]
+    patient = [request(60.0) for _ in range(17)]
     frame = send(robot).header.stamp.sec
     gate.set()
     robot.wait(lambda: all(future.done() for future in patient))
@@ -218,7 +244,7 @@ def test_non_finite_points_and_the_input_rate_are_reported(robot):
     assert cloud.is_dense
     robot.heard["diagnostics"].clear()
     robot.ask(cloud)
-    pause(robot, 0.3)
+    robot.pause(0.3)
     entries = [entry for report in robot.heard["diagnostics"] for entry in report.values]
     assert max(float(entry.value) for entry in entries if entry.key == "input rate Hz") > 0
     assert robot.fresh_diagnosis()[1]["non-finite points"] == "2"
@@ -294,7 +320,7 @@ def test_lifecycle_cycles_leak_nothing(monkeypatch):
             robot.ask(robot.cloud(CAN))
             node.trigger_deactivate(), node.trigger_cleanup()
             assert [pipeline() for pipeline in made] == len(made) * [None]
-            pause(robot, 0.2)
+            robot.pause(0.2)
             gc.collect()
             buffers = [o for o in gc.get_objects() if type(o).__module__ == "tf2_ros.buffer"]
             held.append((holdings(node), len(buffers)))
@@ -314,9 +340,22 @@ def test_a_looping_bag_gets_its_transforms_and_fresh_tracks():
                 cloud.header.stamp.sec, cloud.header.stamp.nanosec = sec, len(ids)
                 transform.header.frame_id, transform.header.stamp = "odom", cloud.header.stamp
                 broadcaster.sendTransform(transform)
-                pause(robot, 0.02)
+                robot.pause(0.02)
                 (item,) = robot.ask(cloud)[1].objects
                 if sec == 13:
                     assert item.velocity.covariance[0] > 0  # which needs the transforms
             ids.append(item.id)
     assert len(set(ids)) == 3
+
+
+def test_degenerate_clusters_give_rviz_only_finite_markers(robot):
+    line = np.linspace([1, 0, 0], [1.2, 0, 0], 200)
+    plane = np.random.default_rng(0).random((300, 3)) * [0.2, 0.2, 0] + [1, 1, -0.3]
+    parts = [line, plane, np.ones((50, 3)), [[2, 2, 2]], [[1, 1, np.nan]]]
+    labels = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    _, objects, markers = robot.ask(robot.cloud(Frame(np.concatenate(parts), labels)))
+    assert len(objects.objects) == 4 < len(markers.markers)
+    for marker in markers.markers:
+        turn = marker.pose.orientation
+        vectors = [marker.pose.position, turn, marker.scale, *marker.points]
+        assert np.isfinite([[v.x, v.y, v.z, turn.w] for v in vectors]).all()
