@@ -36,8 +36,9 @@ from pointmac_ros.geometry.arrays import Floats, unit
 from pointmac_ros.messages.pointcloud2 import view_cloud
 from pointmac_ros.messages.records import labelled_records, vectors
 from pointmac_ros.pipeline.frame import Frame
-from pointmac_ros.ros.client import FRAME_ID, private_process
+from pointmac_ros.ros.client import FRAME_ID
 from pointmac_ros.ros.outputs import cloud_of
+from pointmac_ros.ros.process import private_process
 from pointmac_ros.ros.tally import FATES
 
 TABLE_HEIGHT = -0.4  # metres, from the sensor
@@ -187,7 +188,7 @@ class Soak:
             rclpy.spin_once(self._node, timeout_sec=0.01)
 
     def _on_objects(self, message: CompletedObjects) -> None:
-        self.heard += message.state == message.VALID
+        self.heard += message.state == CompletedObjects.VALID
         for item in message.objects:
             self.completed += item.status == item.COMPLETED
             if not np.isfinite(vectors(view_cloud(item.cloud))).all():
@@ -233,7 +234,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=1800, help="how long (default: 1800)")
     parser.add_argument("--rate", type=float, default=15, help="frames a second (default: 15)")
-    parser.add_argument("--growth-mb", type=float, default=10, help="still flat (default: 10)")
+    parser.add_argument("--growth-mb", type=float, default=10, help="allowed (default: 10)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "-p",
@@ -241,7 +242,7 @@ def main() -> int:
         action="append",
         default=[],
         metavar="NAME:=VALUE",
-        help="the node's",
+        help="a parameter of the node",
     )
     arguments = parser.parse_args()
     if not (arguments.seconds > 0 and arguments.rate > 0):

@@ -1,4 +1,15 @@
-"""Inputs from public bug reports about neighbouring packages, where no other test has them."""
+"""Inputs from public bug reports about neighbouring packages, where no other test has them.
+
+The reports that other files cover:
+- A scan with no full shape or canonical pose; measured points lost: test_completer.py.
+- A completion that misses its scan: test_bad_clusters.py.
+- Extensions that will not build: test_kernels.py, whose operators need no build.
+- Depth in the wrong unit; a mask of another size: test_inputs.py.
+- An empty cloud with no step: test_messages.py. An attached object added again: test_scene.py.
+- Best-effort and 10 MB input; a looping bag; NaN in a marker: ros/test_faults.py.
+- Incompatible QoS; an obstacle that has left: ros/test_services.py and ros/test_node.py.
+- Stamps that never pair; a target sent as a named collision object: ros/test_neighbours.py.
+"""
 
 import array
 import gc

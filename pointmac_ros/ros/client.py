@@ -1,17 +1,13 @@
-"""The node in a process of its own, driven over DDS as a robot's pipeline would drive it."""
+"""Driving a private node over DDS, as a robot's pipeline would drive it."""
 
-import os
-import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import rclpy
 from rclpy.node import Node
-from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
@@ -22,6 +18,7 @@ from pointmac_ros.messages.records import COMPLETED_POINT, Records, labelled_rec
 from pointmac_ros.msg import CompletedObject, CompletedObjects
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.ros.outputs import cloud_of
+from pointmac_ros.ros.process import private_process
 
 FRAME_ID = "sensor"
 _PATIENCE = 180.0  # seconds; a first start compiles the kernels
@@ -84,48 +81,3 @@ class Client:
 def private_node(parameters: Mapping[str, str]) -> Iterator[Client]:
     with private_process(parameters) as (node, process):
         yield Client(node, process)
-
-
-@contextmanager
-def private_process(
-    parameters: Mapping[str, str],
-) -> Iterator[tuple[Node, subprocess.Popen[bytes]]]:
-    """Start a node, with parameters given as YAML, where no robot on the network can hear it.
-
-    Gives a node of our own in its namespace, and its process.
-    """
-    humble = os.environ.get("ROS_DISTRO") == "humble"
-    os.environ.update(
-        {"ROS_LOCALHOST_ONLY": "1"} if humble else {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
-    )
-    os.environ.pop("ROS_STATIC_PEERS", None)
-    os.environ["ROS_DOMAIN_ID"] = str(70 + os.getpid() % 30)
-    namespace = f"/pointmac_demo_{os.getpid()}"
-    command = [
-        sys.executable,
-        "-m",
-        "pointmac_ros",
-        "node",
-        "--ros-args",
-        "-r",
-        f"__ns:={namespace}",
-    ]
-    for name, value in {**parameters, "reliability": "reliable"}.items():
-        command += ["-p", f"{name}:={value}"]
-    with ExitStack() as stack:
-        process = subprocess.Popen(command)
-        stack.callback(_stop, process)
-        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-        stack.callback(rclpy.shutdown)
-        node = Node("camera", namespace=namespace)
-        stack.callback(node.destroy_node)
-        yield node, process
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    process.send_signal(signal.SIGINT)
-    try:
-        process.wait(15)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()

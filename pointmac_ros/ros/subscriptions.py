@@ -34,7 +34,9 @@ class CountingSubscription:
         self._topic = node.resolve_topic_name(topic)
         self._last_number: int | None = None
         self._unnumbered = False
-        callback = self._on_message if _HAS_MESSAGE_INFO else partial(self._on_message, info={})
+        callback: Any = self._on_message  # rclpy's annotations omit the form with `info`
+        if not _HAS_MESSAGE_INFO:
+            callback = partial(callback, info={})
         subscribe = partial(node.create_subscription, kind, topic, callback, qos)
         # Taken from here because its own module has another name on Humble.
         events = subscription.SubscriptionEventCallbacks(message_lost=self._on_lost)
