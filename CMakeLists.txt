@@ -28,6 +28,7 @@ rosidl_generate_interfaces(${PROJECT_NAME}
 # Not ament_python_install_package: the message generator has already claimed that name.
 install(DIRECTORY ${PROJECT_NAME}/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}"
   PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY msg/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}/definitions")
 install(DIRECTORY config examples launch DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
 install(PROGRAMS scripts/pointmac DESTINATION lib/${PROJECT_NAME} RENAME completion_node)
 install(PROGRAMS scripts/pointmac DESTINATION bin)

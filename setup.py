@@ -8,6 +8,7 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 
 NAME = "pointmac_ros"
 PREFIXES = [Path(p) for p in [*os.environ.get("AMENT_PREFIX_PATH", "").split(":"), sys.prefix] if p]
@@ -32,6 +33,14 @@ def dependencies() -> list[str]:
     # A later Numba would make pip replace Humble's NumPy.
     numba = "numba>=0.57,<0.58" if numpy.startswith("1.21.") else "numba>=0.57"
     return [numba, "numpy", "safetensors", "torch"]
+
+
+class BuildWithDefinitions(build_py):
+    """Bags embed our message definitions, and are written where no ROS has generated them."""
+
+    def run(self) -> None:
+        super().run()
+        shutil.copytree("msg", Path(self.build_lib, NAME, "definitions"), dirs_exist_ok=True)
 
 
 class BuildMessages(build_ext):
@@ -73,7 +82,7 @@ if any((prefix / "share/rosidl_default_generators").is_dir() for prefix in PREFI
         install_requires=dependencies(),
         ext_modules=[Extension("messages", [])],  # makes the wheel platform-specific
         data_files=[(f"share/{NAME}", ["package.xml"])],  # replaced once CMake has run
-        cmdclass={"build_ext": BuildMessages},
+        cmdclass={"build_ext": BuildMessages, "build_py": BuildWithDefinitions},
     )
 else:
-    setup(install_requires=dependencies())
+    setup(install_requires=dependencies(), cmdclass={"build_py": BuildWithDefinitions})

@@ -36,6 +36,8 @@ def read(tmp_path, text):
         PCD,
         PCD.replace("\n", "\r\n"),
         PCD + " \n\n",
+        "\ufeff" + PCD.replace("DATA ascii", "data ASCII"),
+        PCD.replace("0.7", ".5").replace("COUNT 1 1 1 1\n", "").replace("POINTS 2\n", ""),
         PCD.replace("\n", " \n").replace("1 2", "1\t 2"),
         PCD.replace("x y z label", "X Y Z Cluster_ID"),
     ],
@@ -68,9 +70,9 @@ def test_a_viewpoint_is_the_sensor(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "cannot be read as a PCD"),
+        ("", "it is empty"),
         ("ply\nformat ascii 1.0\n", "cannot be read as a PCD"),
-        (PCD.replace("VERSION 0.7", "VERSION .5"), "missing or wrong VERSION"),
+        (PCD.replace("WIDTH 2", "WIDTH two"), "missing or wrong WIDTH"),
         (PCD.replace("4 5 6 8\n", ""), "promises 2 points, but holds 1"),
         (PCD.replace("x y z", "x y w"), "no field named z"),
     ],

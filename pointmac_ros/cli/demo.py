@@ -6,6 +6,7 @@ import signal
 import sys
 from pathlib import Path
 
+from pointmac_ros.atomic import require_apart
 from pointmac_ros.cli.options import add_device_options, at_least
 from pointmac_ros.errors import InputError
 from pointmac_ros.ros.environment import require_ros
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "scene",
         nargs="?",
         type=Path,
-        help="a labelled PCD file, in metres (default: a simulated tabletop)",
+        help="a labelled cloud file, in metres (default: a simulated tabletop)",
     )
     parser.add_argument(
         "--picture",
@@ -45,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.picture.suffix.lower() != ".png":
         raise InputError(f"--picture must name a .png file, not {arguments.picture}")
+    require_apart(arguments.picture, filter(None, (arguments.scene, arguments.checkpoint)))
     require_ros()
     from pointmac_ros.cli.demo_report import draw, print_report
     from pointmac_ros.cli.demo_scene import load_scene

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pointmac_ros.cli.demo_scene import Scene
-from pointmac_ros.files.picture import write_picture
+from pointmac_ros.cli.tables import centimetres, print_table
+from pointmac_ros.files.picture import apparent_up, write_picture
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.messages.records import vectors
 from pointmac_ros.pipeline.clustering import split
@@ -18,10 +19,8 @@ def print_report(scene: Scene, replies: Sequence[Reply], latencies: Sequence[flo
     rows = [["object", "status", "steps", "measured", "inferred", "box (cm)"]]
     rows[0] += ["error before", "after"] if scene.surfaces else ["uncertainty"]
     rows += [_row(scene, reply) for reply in replies]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print()
-    for first, *rest in rows:
-        print(first.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), sep="  ")
+    print_table(rows)
     if scene.surfaces:
         print("\nError is the true surface's mean distance to the input, and to the answer.")
     else:
@@ -32,7 +31,10 @@ def print_report(scene: Scene, replies: Sequence[Reply], latencies: Sequence[flo
 
 def draw(scene: Scene, replies: Sequence[Reply], path: Path) -> None:
     records = np.concatenate([reply.records for reply in replies])
-    write_picture(path, records, sensor=np.zeros(3), up=_up(scene))
+    supports = (cluster.support_plane for cluster in split(scene.frame, scene.ignored).values())
+    write_picture(
+        path, records, np.zeros(3), apparent_up(scene.frame.up, supports, scene.frame.points)
+    )
 
 
 def _row(scene: Scene, reply: Reply) -> list[str]:
@@ -40,7 +42,7 @@ def _row(scene: Scene, reply: Reply) -> list[str]:
     inferred = records[records["observed"] == 0]
     row = [f"{label} {scene.names.get(label, '')}", str(status), str(steps)]
     row += [str(len(records) - len(inferred)), str(len(inferred))]
-    row += [" × ".join(f"{100 * side:.0f}" for side in size)]
+    row += [centimetres(size)]
     if not scene.surfaces:
         return [*row, _millimetres(inferred["uncertainty"]) if len(inferred) else "-"]
     clouds = scene.frame.points[scene.frame.labels == label], vectors(records)
@@ -49,14 +51,3 @@ def _row(scene: Scene, reply: Reply) -> list[str]:
 
 def _millimetres(distances: Floats) -> str:
     return f"{1000 * distances.mean():.1f} mm"
-
-
-def _up(scene: Scene) -> Floats:
-    """For the picture only: gravity, else the support's normal, else what the axes suggest."""
-    if scene.frame.up is not None:
-        return scene.frame.up
-    for cluster in split(scene.frame, scene.ignored).values():
-        if cluster.support_plane is not None:
-            return cluster.support_plane[:3]
-    optical = scene.frame.points.mean(0).argmax() == 2
-    return np.array([0.0, -1, 0] if optical else [0.0, 0, 1])

@@ -7,10 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from pointmac_ros.errors import InputError
-from pointmac_ros.files.pcd import read_pcd
+from pointmac_ros.files.framing import frame_from, table_labels
+from pointmac_ros.files.placement import Placement
+from pointmac_ros.files.reading import read_scan
+from pointmac_ros.files.scan import naming
+from pointmac_ros.files.units import METRES_IN
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.pipeline.clustering import split, support_labels, valid_points
+from pointmac_ros.pipeline.clustering import split, valid_points
 from pointmac_ros.pipeline.frame import Frame
+from pointmac_ros.pipeline.settings import Settings
 from pointmac_ros.training.simulator.tabletop import TABLE_LABEL, simulate_tabletop
 
 log = logging.getLogger(__name__)
@@ -31,25 +36,15 @@ def load_scene(path: Path | None, seed: int, ignored: list[int] | None) -> Scene
         return Scene(
             tabletop.frame, [TABLE_LABEL, *(ignored or [])], tabletop.names, tabletop.surfaces
         )
-    stored = read_pcd(path)
-    points, labels = valid_points(stored)
-    frame = Frame(
-        points - (np.zeros(3) if stored.sensor_origin is None else stored.sensor_origin), labels
-    )
-    if labels is None:
-        log.info("%s has no label, cluster_id or cluster field, so it is taken as one object", path)
-    try:
-        if ignored is None:
-            support = support_labels(frame)
-            ignored = support
-            if support:
-                log.info(
-                    "Taking labels %s as the table or floor; --ignore-labels overrides that",
-                    support,
-                )
-        ignored = [-1, *ignored]
+    scan = read_scan(path)
+    with naming(path):
+        stored = frame_from(scan, METRES_IN[scan.units], Placement(), Settings(), log.warning)
+        points, labels = valid_points(stored)
+        if labels is None:
+            log.info("%s has no label, cluster_id or cluster field, so it is one object", path)
+        sensor = np.zeros(3) if stored.sensor_origin is None else stored.sensor_origin
+        frame = Frame(points - sensor, labels)
+        ignored = [-1, *(table_labels(frame) if ignored is None else ignored)]
         if not split(frame, ignored):
             raise InputError("it holds no finite point of any object")
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     return Scene(frame, ignored)

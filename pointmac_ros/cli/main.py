@@ -5,11 +5,29 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from pointmac_ros.cli import ablate, demo, evaluate, node, train
+from pointmac_ros.cli import ablate, complete, demo, evaluate, node, train
 from pointmac_ros.errors import InputError, one_line
 
-_COMMANDS = {"demo": demo, "node": node, "train": train, "evaluate": evaluate, "ablate": ablate}
-_TOOLS = ("h5py", "matplotlib", "open3d", "pydantic", "pypcd4", "scipy", "tqdm", "trimesh")
+_COMMANDS = {
+    "demo": demo,
+    "complete": complete,
+    "node": node,
+    "train": train,
+    "evaluate": evaluate,
+    "ablate": ablate,
+}
+_TOOLS = (
+    "h5py",
+    "matplotlib",
+    "open3d",
+    "pydantic",
+    "pypcd4",
+    "rosbags",
+    "ruamel",
+    "scipy",
+    "tqdm",
+    "trimesh",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -30,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         problem = str(error)
     except ImportError as error:
         problem = _explain(error)
+    except MemoryError:
+        problem = "there is not enough memory for this input"
     except KeyboardInterrupt:
         return 130
     print(f"pointmac: {problem}", file=sys.stderr)

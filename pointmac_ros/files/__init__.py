@@ -1,1 +1,1 @@
-"""Point cloud files and pictures."""
+"""Point cloud files, bags and pictures, and completing them with the node's own code."""

@@ -1,0 +1,108 @@
+"""PCD, in all three encodings."""
+
+import io
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from pydantic import ValidationError
+from pypcd4 import Encoding, MetaData, PointCloud
+
+from pointmac_ros.errors import InputError, one_line
+from pointmac_ros.files.scan import (
+    MOST_FIELDS,
+    MOST_HEADER_BYTES,
+    Layout,
+    Scan,
+    check_bytes,
+    check_lines,
+    check_points,
+    columns_of,
+    records_of,
+)
+from pointmac_ros.geometry.arrays import Floats
+from pointmac_ros.messages.records import Records
+
+_NOT_PCD = "it cannot be read as a PCD file"
+
+
+def read(path: Path, layout: Layout) -> Scan:
+    """A viewpoint other than the default is where the sensor was."""
+    with path.open("rb") as file:
+        metadata = _metadata(file)
+        content = io.BytesIO()
+        content.write(metadata.compose_header().encode())
+        if metadata.data == Encoding.ASCII:
+            check_lines(path)
+            # pypcd4 splits rows at single spaces, and editors leave tabs and spare spaces.
+            content.writelines(b" ".join(line.split()) + b"\n" for line in file if line.strip())
+        else:
+            content.write(_binary_data(file, metadata))
+    content.seek(0)
+    records = np.atleast_1d(PointCloud.from_fileobj(io.BufferedReader(content)).pc_data)
+    if len(records) != metadata.points:
+        raise InputError(f"it promises {metadata.points} points, but holds {len(records)}")
+    viewpoint = np.array(metadata.viewpoint[:3])
+    return Scan(records_of(columns_of(records), layout), viewpoint if viewpoint.any() else None)
+
+
+def encode(records: Records, sensor: Floats | None) -> bytes:
+    columns = columns_of(records)
+    cloud = PointCloud.from_points(
+        list(columns.values()), list(columns), [values.dtype for values in columns.values()]
+    )
+    if sensor is not None:
+        cloud.metadata.viewpoint = (*sensor.tolist(), 1.0, 0.0, 0.0, 0.0)
+    content = io.BytesIO()
+    cloud.save(content, Encoding.BINARY)
+    return content.getvalue()
+
+
+def _metadata(file: BinaryIO) -> MetaData:
+    """Checked before pypcd4 allocates what it promises. Versions before 0.7 only lack lines."""
+    lines: dict[str, list[str]] = {}
+    while "data" not in lines:
+        if not (line := file.readline(MOST_HEADER_BYTES)) or file.tell() > MOST_HEADER_BYTES:
+            raise InputError(f"{_NOT_PCD}: it has no header that ends in a DATA line")
+        key, *values = line.decode("utf-8-sig", errors="replace").lower().split() or [""]
+        lines["fields" if key == "columns" else key] = values
+    header: dict[str, object] = {"count": [1] * len(lines.get("fields", ()))}
+    header |= {key: lines[key] for key in ("fields", "size", "count", "viewpoint") if key in lines}
+    header |= {key: " ".join(lines[key]) for key in ("width", "height", "data") if key in lines}
+    header |= {"type": [kind.upper() for kind in lines.get("type", ())]}
+    try:
+        metadata = MetaData(**header, points=" ".join(lines.get("points", "0")))
+    except ValidationError as error:
+        wrong = dict.fromkeys(str(problem["loc"][0]).upper() for problem in error.errors())
+        raise InputError(
+            f"{_NOT_PCD}: its header has a missing or wrong {', '.join(wrong)}"
+        ) from error
+    if "points" not in lines:
+        metadata.points = metadata.width * metadata.height
+    check_points(metadata.points)
+    if len({*map(len, (metadata.fields, metadata.size, metadata.type, metadata.count))}) > 1:
+        raise InputError(f"{_NOT_PCD}: its FIELDS, SIZE, TYPE and COUNT differ in length")
+    if sum(metadata.count) > MOST_FIELDS:
+        raise InputError(f"it has {sum(metadata.count)} values a point; the limit is {MOST_FIELDS}")
+    for name, kind, size in zip(metadata.fields, metadata.type, metadata.size, strict=True):
+        if size not in ((4, 8) if kind == "F" else (1, 2, 4, 8)):
+            raise InputError(f"its field {name} has the unknown type {kind}{size}")
+    return metadata
+
+
+def _binary_data(file: BinaryIO, metadata: MetaData) -> bytes:
+    needed = metadata.points * int(np.dot(metadata.size, metadata.count))
+    check_bytes(needed, "promises")
+    data = file.read()
+    if metadata.data != Encoding.BINARY and needed:
+        try:
+            packed, unpacked = struct.unpack_from("<II", data)
+        except struct.error as error:
+            raise InputError(f"it is cut short: {one_line(error)}") from error
+        if unpacked != needed:
+            raise InputError(f"it unpacks to {unpacked} bytes, but its points need {needed}")
+        needed = 8 + packed
+    if len(data) < needed:
+        raise InputError(f"it is cut short: it holds {len(data)} of {needed} bytes of points")
+    return data

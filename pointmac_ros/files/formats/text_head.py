@@ -1,0 +1,101 @@
+"""The top of a text cloud: where its numbers start, what parts them, and what they are called."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from pointmac_ros.errors import InputError
+
+_SPACE = " "
+_SEPARATORS = (";", "\t", "|", ",", _SPACE)
+_NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_UNIT = re.compile(r"\b([xyz])(?:\s*[(\[]\s*|_)(mm|cm|m|in|ft)\b(?:\s*[)\]])?", re.IGNORECASE)
+_AXIS = re.compile(r"(?:pos|position|points?|coord)[_ .:]?([xyz012])")
+_COMMENT = ("#", "//", "%")
+
+
+@dataclass(frozen=True)
+class Head:
+    length: int
+    """The lines before the first point."""
+    separator: str
+    names: list[str]
+    """Empty if no line names x, y and z."""
+    units: str = "m"
+    promised: int = 0
+    """The point count that CloudCompare and PTS files put on a line of its own."""
+
+
+def head_of(lines: Sequence[str], named_by_user: bool) -> Head:
+    """From a file's first lines."""
+    if any("\0" in line for line in lines):
+        raise InputError("it is not UTF-8 text; if it is UTF-16, save it again as UTF-8 or CSV")
+    at, names, parted_by = next(_headers(lines), (-1, [], ""))
+    for start in range(at + 1, len(lines)):
+        separator = _separator(lines[start], parted_by)
+        cells = _cells(lines[start], separator)
+        # With no names to go by, a line that starts with a word is a title.
+        leads = names or named_by_user or _numbers([cell for cell in cells if cell][:1])
+        if _numbers(cells) >= 2 and leads and not is_comment(lines[start]):
+            break
+    else:
+        raise InputError(
+            f"it is no text cloud: none of its first {len(lines)} lines starts with numbers; "
+            "if x, y and z come later in a row, give a header or --columns"
+        )
+    before = [c for line in lines[:start] if any(c := _cells(line, separator))][-1:] or [[]]
+    if not names and not named_by_user and separator != _SPACE:
+        _refuse_other_names(before[0], cells)
+    count = "".join(before[0]) if sum(map(bool, before[0])) == 1 else ""
+    units = {unit.lower() for _, unit in _UNIT.findall(lines[at])} if names else set()
+    if len(units) > 1:
+        raise InputError(f"its x, y and z are in different units: {', '.join(sorted(units))}")
+    return Head(start, separator, names, min(units, default="m"), int(count.isdecimal() and count))
+
+
+def rows_of(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == _SPACE:
+        return (line.replace('"', "").split() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=False)
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith(_COMMENT)
+
+
+def _headers(lines: Sequence[str]) -> Iterator[tuple[int, list[str], str]]:
+    """The last comes first: a title may speak of x, y and z too."""
+    for index in reversed(range(len(lines))):
+        line = _UNIT.sub(r"\1", lines[index]).lstrip("#/% ").lower()
+        for separator in _SEPARATORS:
+            names = [_axis(cell.lstrip("/")) for cell in _cells(line, separator)]
+            if {"x", "y"} <= {*names} and not _numbers(names):
+                yield index, names, separator
+
+
+def _axis(name: str) -> str:
+    found = _AXIS.fullmatch(name)
+    return found[1].translate(str.maketrans("012", "xyz")) if found else name
+
+
+def _separator(line: str, of_header: str) -> str:
+    if of_header and _numbers(_cells(line, of_header)) >= 3:
+        return of_header
+    return max(_SEPARATORS, key=lambda separator: _numbers(_cells(line, separator)))
+
+
+def _refuse_other_names(line: list[str], first_row: list[str]) -> None:
+    if len(line) == len(first_row) > 3 and all(line):
+        raise InputError(
+            f"its header ({', '.join(line)}) does not say which columns are x, y and z; "
+            "name them in order with --columns"
+        )
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(rows_of([line], separator), [])]
+
+
+def _numbers(cells: Iterable[str]) -> int:
+    return sum(_NUMBER.fullmatch(cell) is not None for cell in cells)

@@ -1,0 +1,49 @@
+"""Any cloud file, by its suffix."""
+
+import importlib
+import warnings
+from pathlib import Path
+
+from pointmac_ros.errors import InputError, one_line
+from pointmac_ros.files.scan import Layout, Scan, check_bytes
+
+# Imported when needed, so that one format's library is not needed for another.
+READERS = {
+    ".pcd": "pcd.read",
+    ".ply": "ply.read",
+    **dict.fromkeys(
+        (".xyz", ".txt", ".csv", ".tsv", ".asc", ".pts", ".xyzn", ".xyzrgb"), "text.read"
+    ),
+    ".npy": "arrays.read_npy",
+    ".npz": "arrays.read_npz",
+    ".bin": "sweeps.read",
+}
+_ADVICE = {
+    ".bag": "convert a ROS 1 bag with rosbags-convert",
+    ".cdr": "one serialised message does not say its type, so give the bag that holds it",
+    **dict.fromkeys((".xls", ".xlsx", ".ods"), "save the sheet as CSV"),
+}
+
+
+def read_scan(path: Path, layout: Layout | None = None) -> Scan:
+    """Raises `InputError`, with the path and the cause, whatever is wrong with the file."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file")
+    suffix = path.suffix.lower()
+    if suffix not in READERS:
+        advice = _ADVICE.get(suffix, f"those are {' '.join(READERS)}, and ROS 2 bags")
+        raise InputError(f"{path} has no suffix of a cloud that can be read; {advice}")
+    module, function = READERS[suffix].split(".")
+    reader = getattr(importlib.import_module(f"{__package__}.formats.{module}"), function)
+    try:
+        check_bytes(size := path.stat().st_size)
+        if not size:
+            raise InputError("it is empty")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # NumPy's, of a table with no rows
+            return reader(path, layout or Layout())
+    except InputError as error:
+        raise InputError(f"{path}: {one_line(error)}") from error
+    except Exception as error:  # the libraries let out whatever their parsers raise
+        kind = suffix[1:].upper()
+        raise InputError(f"{path}: it cannot be read as {kind}: {one_line(error)}") from error

@@ -1,0 +1,50 @@
+"""What came of a run: counts, problems and one frame to show, in constant memory."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pointmac_ros.completion.result import Status
+from pointmac_ros.pipeline.frame import Frame, FrameObject
+
+log = logging.getLogger(__name__)
+
+_MOST_WARNINGS = 20
+
+
+class Completed(NamedTuple):
+    frame: Frame
+    objects: Sequence[FrameObject]
+
+    @property
+    def merit(self) -> tuple[int, int]:
+        """As a frame to show: its inferred points, then its objects."""
+        return sum(int((~o.completion.observed).sum()) for o in self.objects), len(self.objects)
+
+
+class Report:
+    def __init__(self) -> None:
+        self.frames = self.failures = 0
+        self.statuses: Counter[Status] = Counter()
+        self.richest: Completed | None = None
+        self._said: set[str] = set()
+
+    def add(self, completed: Completed) -> None:
+        self.frames += 1
+        self.statuses.update(item.completion.status for item in completed.objects)
+        if completed.objects and (not self.richest or completed.merit > self.richest.merit):
+            self.richest = completed
+
+    def include(self, part: "Report") -> None:
+        self.frames, self.failures = self.frames + part.frames, self.failures + part.failures
+        self.statuses += part.statuses
+        if part.richest and (not self.richest or part.richest.merit > self.richest.merit):
+            self.richest = part.richest
+
+    def warn(self, text: str) -> None:
+        """Each is said once, and only the first few: a bag may repeat a fault in every frame."""
+        if text not in self._said and len(self._said) < _MOST_WARNINGS:
+            self._said.add(text)
+            full = len(self._said) == _MOST_WARNINGS
+            log.warning("%s%s", text, " (further warnings are not shown)" if full else "")
