@@ -13,6 +13,7 @@ from pointmac_ros.pipeline.segmentation.images import Camera
 
 _DEPTHS = {"32FC1": "f4", "16UC1": "u2", "mono16": "u2"}
 _MASKS = {"mono8": "u1", "8UC1": "u1", "mono16": "u2", "16UC1": "u2", "16SC1": "i2", "32SC1": "i4"}
+_FARTHEST_PIXEL = 1e9
 
 
 def view_depth(message: Any) -> npt.NDArray[Any]:
@@ -35,6 +36,8 @@ def camera_of(info: Any, shape: tuple[int, ...]) -> Camera:
     (fx, _, cx), (_, fy, cy) = matrix[:2, :3]
     if not (np.isfinite(matrix).all() and fx > 0 and fy > 0):
         raise InputError("camera_info has no focal length; is the camera calibrated?")
+    if not (min(fx, fy) > 1e-3 and max(map(abs, (fx, fy, cx, cy))) < _FARTHEST_PIXEL):
+        raise InputError(f"camera_info has fx {fx:g}, fy {fy:g}, cx {cx:g}, cy {cy:g}: not pixels")
     across, down, roi = max(info.binning_x, 1), max(info.binning_y, 1), info.roi
     height, width = (roi.height or info.height) // down, (roi.width or info.width) // across
     if (height, width) != shape:
