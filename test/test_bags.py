@@ -192,7 +192,7 @@ def test_the_frame_tree_follows_tf2():
     tree, step = FrameTree(), Pose(translation=np.array([1.0, 0, 0]))
     tree.add(transform("/base", "lidar", step), static=True)
     tree.add(transform("base", "camera", step.inverse()), static=True)
-    for s in (2, 1):
+    for s in (1, 2, 1.9):
         tree.add(transform("odom", "base", camera_at(s), s), static=False)
     found, expected = tree.between("lidar", "odom", 1.25), camera_at(1.25) @ step
     assert np.c_[found.rotation, found.translation] == pytest.approx(

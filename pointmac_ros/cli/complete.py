@@ -21,7 +21,8 @@ _OUTPUT_HELP = "a .pcd, .ply or .npz file; a new folder; or, for a bag, also a .
 _PICTURE_HELP = "draw before and after; with no name, beside each output"
 _IGNORE_HELP = "labels, beside -1, that are not objects (default: a file's table or floor)"
 _RAW_HELP = "an unsegmented scene: find the table or ground, and what stands on it"
-_CLEARANCE_HELP = "points this near the table or ground belong to it (default: 0.01)"
+_GAP_HELP = "parts two objects (default: 0.015; 0.5 for a LiDAR's sweep)"
+_CLEARANCE_HELP = "points this near the table or ground belong to it (default: 0.01; 0.2)"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,11 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--label-field", default="", metavar="NAME", help="the field that parts a file's objects")
     add("--ignore-labels", nargs="*", type=int, metavar="LABEL", help=_IGNORE_HELP)
     add("--raw", dest="input", action="store_const", const="raw", help=_RAW_HELP)
-    add("--cluster-gap", type=float, metavar="METRES", help="parts two objects (default: 0.015)")
+    add("--cluster-gap", type=float, metavar="METRES", help=_GAP_HELP)
     add("--support-clearance", type=float, metavar="METRES", help=_CLEARANCE_HELP)
 
     add = parser.add_argument_group("the node's parameters").add_argument
-    add("--input", choices=INPUTS, help="what the segmenter sent (default: labels)")
+    add("--input", choices=INPUTS, help="what the segmenter sent (default: labels, or raw)")
     add("--topic", help="a bag's cloud or depth topic (default: the only one that fits)")
     add("--params-file", type=Path, metavar="YAML", help="as the node takes it, less budget_ms")
     add("-p", "--param", action="append", default=[], metavar="NAME:=VALUE", help="any parameter")
@@ -63,6 +64,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.source.exists():
         raise InputError(f"{arguments.source} does not exist")
+    if arguments.source.name == "metadata.yaml":
+        arguments.source = arguments.source.parent
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     from pointmac_ros.cli.complete_run import Run
@@ -101,7 +104,9 @@ def _parameters(arguments: argparse.Namespace) -> dict[str, Any]:
     """Options override -p, which overrides the file."""
     from pointmac_ros.files.parameters import parameter_of, parameters_in
 
-    given = parameters_in(arguments.params_file, arguments.name) if arguments.params_file else {}
+    given: dict[str, Any] = {}
+    if arguments.params_file:  # which is taken at its word, with no guess at the input
+        given = {"input": "labels", **parameters_in(arguments.params_file, arguments.name)}
     given.pop("budget_ms", None)  # a robot's; here it would make results depend on the machine
     given.update(map(parameter_of, arguments.param))
     given |= {name: value for name in _SETTINGS if (value := getattr(arguments, name)) is not None}

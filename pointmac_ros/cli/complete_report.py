@@ -6,13 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from pointmac_ros.cli.tables import centimetres, print_table
+from pointmac_ros.completion.limits import MOST_POINTS
 from pointmac_ros.completion.result import Status
+from pointmac_ros.files.job import Job
 from pointmac_ros.files.report import Completed, Report
 from pointmac_ros.files.writing import stored_records
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.messages.records import Records, vectors
 from pointmac_ros.pipeline.frame import FrameObject
-from pointmac_ros.pipeline.settings import Settings
+
+_MOST_DRAWN = 300_000
 
 
 def print_objects(objects: Sequence[FrameObject]) -> None:
@@ -28,17 +31,32 @@ def print_objects(objects: Sequence[FrameObject]) -> None:
     print_table(rows)
 
 
-def print_summary(report: Report, output: Path, settings: Settings) -> None:
-    scene = "" if settings.input == "raw" else "; a whole scene needs --raw"
+def print_advice(report: Report, job: Job) -> None:
+    """Why objects were not completed, and which options would improve the others."""
+    if not report.richest:
+        print("No object was found")
+        return
+    frame, objects, settings = report.richest
+    units = "; if it is in millimetres, give --units mm" * (frame.labels is None and not job.units)
     causes = {
         Status.TOO_FEW_POINTS: f"under {settings.min_points} distinct points",
-        Status.TOO_LARGE: f"over {settings.max_size:g} m long; check --units{scene}",
-        Status.POOR_FIT: f"not one object, or like none that the model knows{scene}",
+        Status.TOO_LARGE: f"over {settings.max_size:g} m long or {MOST_POINTS} points{units}",
+        Status.POOR_FIT: "not one object, or like none that the model knows",
         Status.OUT_OF_TIME: "the budget ran out",
     }
     for status, cause in causes.items():
         if count := report.statuses[status]:
             print(f"{count} kept as measured ({status}): {cause}")
+    if frame.labels is None and "input" not in job.parameters:
+        print("With no labels it was taken as one object; for a whole scene give --raw")
+    if report.statuses[Status.COMPLETED]:
+        if frame.up is None and all(item.support is None for item in objects):
+            print("Up is unknown; --up, as in --up z, improves the result")
+        if frame.sensor_origin is None and frame.origin_may_be_sensor:
+            print("Unless the sensor was at 0,0,0, give --sensor X,Y,Z or --sensor unknown")
+
+
+def print_summary(report: Report, output: Path) -> None:
     counts = f"{report.statuses[Status.COMPLETED]} of {report.statuses.total()} objects completed"
     scans = f" in {report.frames} scans" if report.frames > 1 else ""
     failed = f"; {report.failures} failed, as said above" if report.failures else ""
@@ -50,5 +68,6 @@ def view_of(completed: Completed) -> tuple[Records, Floats, Floats]:
     from pointmac_ros.files.picture import apparent_up
 
     frame, records = completed.frame, stored_records(completed.objects)
+    records = records[:: len(records) // _MOST_DRAWN + 1]
     up = apparent_up(frame.up, (item.support for item in completed.objects), vectors(records))
     return records, np.zeros(3) if frame.sensor_origin is None else frame.sensor_origin, up

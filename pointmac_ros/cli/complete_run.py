@@ -6,10 +6,11 @@ import logging
 from functools import cached_property
 from pathlib import Path
 
-from pointmac_ros.atomic import drafting, require_apart, require_vacant
-from pointmac_ros.cli.complete_report import print_objects, print_summary, view_of
+from pointmac_ros.atomic import drafting
+from pointmac_ros.cli.complete_report import print_advice, print_objects, print_summary, view_of
 from pointmac_ros.errors import InputError, one_line
 from pointmac_ros.files.completing import FileCompleter
+from pointmac_ros.files.destinations import require_apart, require_vacant
 from pointmac_ros.files.folders import BAG_SUFFIXES, is_bag, plan
 from pointmac_ros.files.job import Job
 from pointmac_ros.files.progress import with_progress
@@ -38,7 +39,8 @@ class Run:
         report = self._folder(output) if self._is_folder else self._one(self._source, output)
         if report.richest and not self._source.is_dir() and not is_bag(self._source):
             print_objects(report.richest.objects)
-        print_summary(report, output, self._job.settings())
+        print_advice(report, self._job)
+        print_summary(report, output)
         if self._picture and self._draw(self._picture, report):
             print(f"Wrote {self._picture}")
         if self._arguments.show and report.richest:

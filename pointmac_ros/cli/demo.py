@@ -6,9 +6,9 @@ import signal
 import sys
 from pathlib import Path
 
-from pointmac_ros.atomic import require_apart
 from pointmac_ros.cli.options import add_device_options, at_least
 from pointmac_ros.errors import InputError
+from pointmac_ros.files.destinations import require_apart
 from pointmac_ros.ros.environment import require_ros
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pointmac_ros.errors import InputError
 from pointmac_ros.files.framing import frame_from, table_labels
 from pointmac_ros.files.placement import Placement
-from pointmac_ros.files.reading import read_scan
+from pointmac_ros.files.reading import READERS, read_scan
 from pointmac_ros.files.scan import naming
 from pointmac_ros.files.units import METRES_IN
 from pointmac_ros.geometry.arrays import Floats
@@ -36,7 +36,7 @@ def load_scene(path: Path | None, seed: int, ignored: list[int] | None) -> Scene
         return Scene(
             tabletop.frame, [TABLE_LABEL, *(ignored or [])], tabletop.names, tabletop.surfaces
         )
-    scan = read_scan(path)
+    scan = read_scan(path, suffix="" if path.suffix.lower() in READERS else ".pcd")
     with naming(path):
         stored = frame_from(scan, METRES_IN[scan.units], Placement(), Settings(), log.warning)
         points, labels = valid_points(stored)

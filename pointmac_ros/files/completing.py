@@ -1,58 +1,96 @@
 """Cloud files through the node's reader and pipeline, each as a scene of its own."""
 
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from pointmac_ros.completion.cluster import Cluster
+from pointmac_ros.completion.result import Completion
 from pointmac_ros.errors import InputError
 from pointmac_ros.files.framing import frame_from, table_labels
+from pointmac_ros.files.guessing import WITNESSES, is_open, with_guesses
 from pointmac_ros.files.job import Job
+from pointmac_ros.files.progress import with_progress
 from pointmac_ros.files.reading import read_scan
 from pointmac_ros.files.report import Completed, Report
-from pointmac_ros.files.scan import naming
+from pointmac_ros.files.scan import Scan, naming
 from pointmac_ros.files.units import METRES_IN
 from pointmac_ros.files.writing import stored_records, write_cloud
 from pointmac_ros.pipeline.clustering import is_valid
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.pipeline import Pipeline
+from pointmac_ros.pipeline.settings import Settings
+
+_BATCH = 16
 
 
 class FileCompleter:
     def __init__(self, job: Job) -> None:
-        # Without tracking, an object's id is its label.
-        self._job, self._settings = job, replace(job.settings(), tracking=False)
-        self._pipeline, self._warm = Pipeline(self._settings), False
+        self._job, self._pipeline, self._warm = job, Pipeline(job.settings()), False
 
     def complete(self, source: Path, target: Path) -> tuple[Report, float]:
         """Writes `target`. Also returns the metres in the file's unit."""
-        job, report, scan = self._job, Report(), read_scan(source, self._job.layout)
-        unit = METRES_IN[job.units or scan.units]
-        if not self._warm:  # only now, so that a bad file is refused at once
-            self._pipeline.warm_up()
-            self._warm = True
+        report, scan = Report(), read_scan(source, self._job.layout)
+        unit = METRES_IN[self._job.units or scan.units]
+        self._warm_up()  # only now, so that a bad file is refused at once
         with naming(source):
+            job = self._job_for(scan, unit)
+            settings = replace(job.settings(), tracking=False)  # so an object's id is its label
             frame = frame_from(
-                scan, unit, job.placement, self._settings, lambda t: report.warn(f"{source}: {t}")
+                scan, unit, job.placement, settings, lambda text: report.warn(f"{source}: {text}")
             )
             del scan
-            self._pipeline.settings = replace(self._settings, ignore_labels=self._ignored(frame))
+            table = [] if "ignore_labels" in job.parameters else table_labels(frame)
+            ignored = (*settings.ignore_labels, *table)
+            self._pipeline.settings = replace(settings, ignore_labels=ignored)
             if not (objects := self._pipeline.process(frame, time.monotonic()).objects):
-                raise InputError(self._explain_nothing(frame))
+                raise InputError(_explain_nothing(frame, settings))
         sensor = None if frame.sensor_origin is None else frame.sensor_origin / unit
         write_cloud(target, stored_records(objects, unit), sensor)
-        report.add(Completed(frame, objects))
+        report.add(Completed(frame, objects, settings))
         return report, unit
 
-    def _ignored(self, frame: Frame) -> tuple[int, ...]:
-        table = [] if "ignore_labels" in self._job.parameters else table_labels(frame)
-        return (*self._settings.ignore_labels, *table)
+    def _warm_up(self) -> None:
+        if not self._warm:
+            self._pipeline.warm_up()
+            completer, self._warm = self._pipeline.completer, True
+            completer.complete = partial(_in_batches, completer.complete)  # type: ignore[method-assign]
 
-    def _explain_nothing(self, frame: Frame) -> str:
-        if not is_valid(frame.points).any():
-            return "it holds no finite point other than 0, 0, 0"
-        if frame.sources is None:
-            return "every point has an ignored label, or lies outside the workspace"
-        return (
-            f"no object was found with a cluster gap of {self._settings.cluster_gap:g} m; "
-            "a LiDAR needs about --cluster-gap 0.5 --support-clearance 0.2"
+    def _job_for(self, scan: Scan, unit: float) -> Job:
+        job = self._job
+        if not is_open(job, labelled="label" in (scan.records.dtype.names or ())):
+            return job
+        sample = scan.records[[*"xyz"]][:: len(scan.records) // WITNESSES + 1]
+        plain = replace(job.settings(), input="labels")
+        glance = frame_from(
+            replace(scan, records=sample), unit, job.placement, plain, lambda _: None
         )
+        return with_guesses(job, glance)
+
+
+def _in_batches(
+    complete: Callable[..., list[Completion]],
+    clusters: Iterable[Cluster],
+    steps: int | None = None,
+    budget_ms: float | None = None,
+) -> list[Completion]:
+    """To show progress, and bound memory. With no budget, no result depends on its batch."""
+    if budget_ms is not None:
+        return complete(clusters, steps, budget_ms)
+    every = list(clusters)
+    batches = (every[start : start + _BATCH] for start in range(0, len(every), _BATCH))
+    results = (result for batch in batches for result in complete(batch, steps))
+    return list(with_progress(results, "objects", len(every)))
+
+
+def _explain_nothing(frame: Frame, settings: Settings) -> str:
+    if not is_valid(frame.points).any():
+        return "it holds no finite point other than 0, 0, 0"
+    if frame.sources is None:
+        return "every point has an ignored label, or lies outside the workspace"
+    return (
+        f"no object was found with --cluster-gap {settings.cluster_gap:g} and --support-clearance "
+        f"{settings.support_clearance:g}; a sparse scan needs a wider gap, and check --units"
+    )

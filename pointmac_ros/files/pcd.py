@@ -11,6 +11,6 @@ from pointmac_ros.pipeline.frame import Frame
 
 def read_pcd(path: Path) -> Frame:
     """Its points and labels. A viewpoint other than the default is where the sensor was."""
-    scan = read_scan(path)
+    scan = read_scan(path, suffix=".pcd")
     with naming(path):
         return replace(frame_of(scan.records), sensor_origin=scan.sensor_origin)

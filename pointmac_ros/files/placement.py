@@ -5,12 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pointmac_ros.completion.cluster import Cluster
+from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import Floats, unit
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.messages.hints import Lookup
 from pointmac_ros.pipeline.settings import Settings
 
 _UP, _SENSOR = "<given up>", "<given sensor>"
+
+
+def in_options(advice: str) -> str:
+    """The node's advice names its frames, where a file's user has options."""
+    return advice.replace("sensor_frame", "--sensor").replace("set gravity_frame", "set --up")
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,9 @@ class Placement:
     """Not even the frame's origin may stand in."""
 
     def __post_init__(self) -> None:
-        Cluster([], self.sensor, self.up)  # which refuses what is not finite, or has no direction
+        Cluster([], up=self.up)  # which refuses what is not finite, or has no direction
+        if self.sensor is not None and not np.isfinite(self.sensor).all():
+            raise InputError(f"the sensor's position must be finite, not {self.sensor.tolist()}")
 
     def applied_to(self, settings: Settings, lookup: Lookup) -> tuple[Settings, Lookup]:
         """With a frame for each vector, which the new lookup knows."""

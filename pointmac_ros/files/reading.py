@@ -21,15 +21,16 @@ READERS = {
 _ADVICE = {
     ".bag": "convert a ROS 1 bag with rosbags-convert",
     ".cdr": "one serialised message does not say its type, so give the bag that holds it",
+    **dict.fromkeys((".las", ".laz", ".e57", ".obj", ".stl"), "save it as PLY or PCD first"),
     **dict.fromkeys((".xls", ".xlsx", ".ods"), "save the sheet as CSV"),
 }
 
 
-def read_scan(path: Path, layout: Layout | None = None) -> Scan:
+def read_scan(path: Path, layout: Layout | None = None, suffix: str = "") -> Scan:
     """Raises `InputError`, with the path and the cause, whatever is wrong with the file."""
     if not path.is_file():
         raise InputError(f"{path} is not a file")
-    suffix = path.suffix.lower()
+    suffix = suffix or path.suffix.lower()
     if suffix not in READERS:
         advice = _ADVICE.get(suffix, f"those are {' '.join(READERS)}, and ROS 2 bags")
         raise InputError(f"{path} has no suffix of a cloud that can be read; {advice}")
@@ -44,6 +45,8 @@ def read_scan(path: Path, layout: Layout | None = None) -> Scan:
             return reader(path, layout or Layout())
     except InputError as error:
         raise InputError(f"{path}: {one_line(error)}") from error
+    except MemoryError as error:
+        raise InputError(f"{path}: there is not enough memory to read it") from error
     except Exception as error:  # the libraries let out whatever their parsers raise
         kind = suffix[1:].upper()
         raise InputError(f"{path}: it cannot be read as {kind}: {one_line(error)}") from error

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pointmac_ros.completion.result import Status
+from pointmac_ros.files.placement import in_options
 from pointmac_ros.pipeline.frame import Frame, FrameObject
+from pointmac_ros.pipeline.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +18,7 @@ _MOST_WARNINGS = 20
 class Completed(NamedTuple):
     frame: Frame
     objects: Sequence[FrameObject]
+    settings: Settings
 
     @property
     def merit(self) -> tuple[int, int]:
@@ -33,18 +36,23 @@ class Report:
     def add(self, completed: Completed) -> None:
         self.frames += 1
         self.statuses.update(item.completion.status for item in completed.objects)
-        if completed.objects and (not self.richest or completed.merit > self.richest.merit):
-            self.richest = completed
+        self._consider(completed)
 
     def include(self, part: "Report") -> None:
         self.frames, self.failures = self.frames + part.frames, self.failures + part.failures
         self.statuses += part.statuses
-        if part.richest and (not self.richest or part.richest.merit > self.richest.merit):
-            self.richest = part.richest
+        if part.richest:
+            self._consider(part.richest)
 
     def warn(self, text: str) -> None:
         """Each is said once, and only the first few: a bag may repeat a fault in every frame."""
         if text not in self._said and len(self._said) < _MOST_WARNINGS:
             self._said.add(text)
             full = len(self._said) == _MOST_WARNINGS
-            log.warning("%s%s", text, " (further warnings are not shown)" if full else "")
+            log.warning(
+                "%s%s", in_options(text), " (further warnings are not shown)" if full else ""
+            )
+
+    def _consider(self, completed: Completed) -> None:
+        if completed.objects and (not self.richest or completed.merit > self.richest.merit):
+            self.richest = completed

@@ -1,5 +1,6 @@
 """What every reader of a cloud file takes and gives, and the limits that they all keep."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pointmac_ros.errors import InputError, one_line
+from pointmac_ros.files.placement import in_options
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.messages.records import (
     COLOUR_FIELDS,
@@ -21,9 +23,12 @@ from pointmac_ros.messages.records import (
     require_coordinates,
 )
 
+log = logging.getLogger(__name__)
+
 MOST_FILE_BYTES = 2**30  # over 100 for each point of the largest cloud
 MOST_FIELDS = 4096  # PCL's longest descriptor has 1,980 values
 MOST_HEADER_BYTES = 2**16
+OWN_FIELDS = ("observed", "uncertainty")
 
 Columns = Mapping[str, npt.NDArray[Any]]
 
@@ -72,13 +77,17 @@ def records_of(columns: Columns, layout: Layout) -> Records:
         if values.dtype.kind not in "biuf" or values.size != count:
             raise InputError(f"its field {role} must hold one number for each of {count} points")
     kinds = [(role, "<f8") for role in kept]
-    colours = _colours({plain_name(name): a for name, a in columns.items() if a.size == count})
+    others = {plain_name(name): a for name, a in columns.items() if a.size == count}
+    colours = _colours(others)
     if colours is not None:
         kept, kinds = kept | {"rgb": colours}, [*kinds, ("rgb", "<u4")]
     records = np.empty(count, kinds)
     with np.errstate(invalid="ignore", over="ignore"):  # signalling NaNs, and long doubles
         for role, values in kept.items():
             records[role] = values.ravel()
+    if others.keys() >= {*OWN_FIELDS}:
+        log.info("It was completed before, so only its measured points are read")
+        return records[others["observed"].ravel() != 0]
     return records
 
 
@@ -97,7 +106,7 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {one_line(error)}") from error
+        raise InputError(f"{path}: {in_options(one_line(error))}") from error
 
 
 def check_points(count: int) -> None:
@@ -128,4 +137,4 @@ def _colours(columns: Columns) -> npt.NDArray[np.uint32] | None:
     if len(channels) < 3 or any(channel.dtype != np.uint8 for channel in channels):
         return None
     red, green, blue = (channel.ravel().astype(np.uint32) for channel in channels)
-    return red << 16 | green << 8 | blue
+    return (red << 16 | green << 8 | blue).astype(np.uint32)

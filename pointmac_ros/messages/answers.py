@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pointmac_ros.messages.geometry import fill_pose, fill_vector
-from pointmac_ros.messages.markers import markers_of
 from pointmac_ros.messages.pointcloud2 import fill_cloud
 from pointmac_ros.messages.records import Records, completed_records
 from pointmac_ros.pipeline.frame import FrameObject
@@ -43,9 +42,6 @@ class Answer:
         taken = message.processing_time
         taken.sec, taken.nanosec = divmod(int(1e9 * self.seconds), 10**9)
         return message
-
-    def as_markers(self) -> Any:
-        return markers_of(self.header, self.objects, self.types)
 
     def as_detections(self, vision: Any) -> Any:
         """`vision` holds the classes of vision_msgs, which is optional."""

@@ -6,27 +6,21 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-from geometry_msgs.msg import Point
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2, PointField
-from std_msgs.msg import ColorRGBA, Header
-from visualization_msgs.msg import Marker, MarkerArray
+from std_msgs.msg import Header
+from visualization_msgs.msg import MarkerArray
 
 from pointmac_ros.messages import answers
 from pointmac_ros.messages.records import Records
 from pointmac_ros.msg import CompletedObject, CompletedObjects
 from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.ros.markers import markers_of
 from pointmac_ros.ros.packages import require
 
 _DEPTH = 5  # reliable, which both reliable and best-effort subscribers can read
 _TYPES = SimpleNamespace(
-    **{
-        kind.__name__: kind
-        for kind in (
-            *(CompletedObject, CompletedObjects, PointCloud2, PointField),
-            *(ColorRGBA, Marker, MarkerArray, Point),
-        )
-    }
+    **{kind.__name__: kind for kind in (CompletedObject, CompletedObjects, PointCloud2, PointField)}
 )
 
 
@@ -42,7 +36,7 @@ class Outputs:
         builders: dict[str, tuple[Any, Callable[[Answer], Any]]] = {
             "points": (PointCloud2, Answer.as_points),
             "objects": (CompletedObjects, Answer.as_objects),
-            "markers": (MarkerArray, Answer.as_markers),
+            "markers": (MarkerArray, lambda answer: markers_of(answer.header, answer.objects)),
         }
         if settings.publish_detections:
             vision = require("vision_msgs.msg", "publish_detections")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rosbags.rosbag2 import Reader as BagReader
 from rosbags.typesys.store import Typestore
 
@@ -16,12 +17,18 @@ from pointmac_ros.files.bags.outputs import Outputs
 from pointmac_ros.files.bags.storage import Copy, DamagedBagError, copying, entries, opened
 from pointmac_ros.files.bags.transforms import RecordedTransforms
 from pointmac_ros.files.bags.types import standard_store
+from pointmac_ros.files.guessing import is_open, with_guesses
 from pointmac_ros.files.job import Job
 from pointmac_ros.files.progress import with_progress
 from pointmac_ros.files.report import Completed, Report
 from pointmac_ros.files.scan import Layout, naming
 from pointmac_ros.messages.answers import Answer
+from pointmac_ros.messages.hints import Lookup, with_hints
 from pointmac_ros.messages.inputs import Reader
+from pointmac_ros.messages.pointcloud2 import view_cloud
+from pointmac_ros.messages.records import LABEL_FIELDS, vectors
+from pointmac_ros.pipeline.clustering import is_valid
+from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -37,21 +44,30 @@ def complete_bag(source: Path, target: Path, job: Job) -> Report:
         if job.units not in (None, "m") or job.layout != Layout():
             raise InputError("--units, --columns and --label-field are for files, not bags")
         store = standard_store()
-        with opened(source) as reader, copying(source, reader, target, store) as copy:
-            return _Playback(reader, copy, store, job).run()
+        # Transforms are read ahead, and an MCAP file with no chunks has one position a reader.
+        with (
+            opened(source) as reader,
+            opened(source) as ahead,
+            copying(source, reader, target, store) as copy,
+        ):
+            return _Playback(reader, ahead, copy, store, job).run()
 
 
 class _Playback:
-    def __init__(self, reader: BagReader, copy: Copy, store: Typestore, job: Job) -> None:
+    def __init__(
+        self, reader: BagReader, ahead: BagReader, copy: Copy, store: Typestore, job: Job
+    ) -> None:
         self._reader, self._copy, self._job, self._report = reader, copy, job, Report()
         self._first_failure = ""
         self._intake = Intake(reader, store, job.settings())
         self._outputs = Outputs(copy, store, job.node, reader.connections)
-        self._transforms = RecordedTransforms(reader, store, self._report.warn)
-        self._settings = job.settings(**self._usual_frames())
+        self._transforms = RecordedTransforms(ahead, store, self._report.warn)
+        self._frames = self._usual_frames()
+        self._settings = job.settings(**self._frames)
+        self._may_guess = is_open(job, labelled=False)
         if self._settings.publish_detections:
             self._outputs.add_detections(self._report.warn)
-        log.info("Reading %s as the input %s", ", ".join(self._intake.topics), self._settings.input)
+        log.info("Reading %s", ", ".join(self._intake.topics))
         self._pipeline = Pipeline(self._settings)
         self._pipeline.warm_up()
 
@@ -94,6 +110,8 @@ class _Playback:
         header, types, start = messages[0].header, self._outputs.types, time.monotonic()
         try:
             lookup = self._transforms.into(header, recorded)
+            if self._may_guess:
+                self._guess(messages[0], lookup)
             settings, lookup = self._job.placement.applied_to(self._settings, lookup)
             frame = Reader(settings, header, lookup, self._report.warn).read(messages)
             objects = self._pipeline.process(frame, start).objects
@@ -105,8 +123,20 @@ class _Playback:
             answer = Answer(header, state=failed, detail=one_line(error), types=types)
         else:
             answer = Answer(header, objects, time.monotonic() - start, types=types)
-            self._report.add(Completed(frame, objects))
+            self._report.add(Completed(frame, objects, settings))
         self._outputs.write(answer, recorded)
+
+    def _guess(self, cloud: Any, lookup: Lookup) -> None:
+        """From the first cloud that has points, for the whole bag."""
+        records = view_cloud(cloud)
+        with np.errstate(invalid="ignore"):  # drivers send signalling NaNs
+            points = vectors(records)
+        self._may_guess = not is_valid(points).any()
+        labelled = any(name in LABEL_FIELDS for name in records.dtype.names or ())
+        if is_open(self._job, labelled):
+            hints = self._job.placement.applied_to(self._settings, lookup)
+            self._job = with_guesses(self._job, with_hints(Frame(points), cloud.header, *hints))
+            self._pipeline.settings = self._settings = self._job.settings(**self._frames)
 
     def _fail(self, topic: str, recorded: int, error: Exception) -> None:
         seconds = (recorded - self._reader.start_time) / 1e9
@@ -116,11 +146,7 @@ class _Playback:
         self._report.warn(text)
 
     def _check_frames(self) -> None:
-        topics, lonely = self._intake.topics, self._intake.unpaired
-        unpaired = lonely and (
-            f"{lonely} messages on {topics[0]} have no partner on {topics[1]} "
-            f"within pairing_ms ({self._settings.pairing_ms:g})"
-        )
+        unpaired = self._intake.explain_unpaired()
         if not self._report.frames:
             cause = self._first_failure or unpaired or "its topics hold no messages"
             raise InputError(f"no frame could be completed; {cause}")

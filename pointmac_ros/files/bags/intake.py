@@ -29,8 +29,7 @@ class Intake:
         self._inlets = {c.id: (role, decoder_for(c, store)) for role in found for c in found[role]}
         self._burst = Burst(self._slop) if settings.input == "cluster_clouds" else None
         self._queues: list[deque[Any]] = [deque(maxlen=_QUEUE), deque(maxlen=_QUEUE)]
-        self.unpaired = 0
-        """Messages of the first topic that have met no partner."""
+        self._counts, self._pairs, self._last_gap = [0, 0], 0, 0.0
         self._info = self._first_info(reader, found.get("camera_info", []))
 
     def add(self, entry: Entry) -> Sequence[Any]:
@@ -55,21 +54,32 @@ class Intake:
         """The frame that a pause until then has ended, if any."""
         return self._burst.poll(time / 1e9) if self._burst else []
 
+    def explain_unpaired(self) -> str:
+        """Empty if every message of the first topic met a partner."""
+        if not (lonely := self._counts[0] - self._pairs):
+            return ""
+        return (
+            f"{lonely} of {self._counts[0]} messages on {self.topics[0]} have no partner among "
+            f"{self._counts[1]} on {self.topics[1]}; the last were {self._last_gap:.6g} s apart, "
+            f"and pairing_ms is {1000 * self._slop:.0f}"
+        )
+
     def _paired(self, side: int, message: Any) -> list[Any]:
         """With the other topic's nearest stamp, as message_filters does."""
         stamp, own, other = _stamp(message), self._queues[side], self._queues[1 - side]
         if own and stamp < _stamp(own[-1]) - JUMP_BACK:
             own.clear()
-        self.unpaired += side == 0
+        self._counts[side] += 1
         gap, index = min(
             ((abs(_stamp(m) - stamp), index) for index, m in enumerate(other)), default=(0, None)
         )
         if index is None or gap > self._slop:
             own.append(message)
+            self._last_gap = gap or self._last_gap
             return []
         partner = other[index]
         del other[index]
-        self.unpaired -= 1
+        self._pairs += 1
         return [partner, message] if side else [message, partner]
 
     def _first_info(self, reader: Reader, connections: list[Connection]) -> list[Any]:

@@ -11,6 +11,7 @@ from pointmac_ros.files.bags.storage import Copy
 from pointmac_ros.files.bags.types import Classes, own_store
 from pointmac_ros.messages.answers import Answer
 from pointmac_ros.messages.detections import Warn
+from pointmac_ros.messages.markers import markers_of
 from pointmac_ros.messages.topics import type_name
 
 _DETECTIONS = type_name("boxes", "detections")
@@ -25,7 +26,7 @@ class Outputs:
         self.types = Classes(store)
         self._add("points", "sensor_msgs/msg/PointCloud2", store, Answer.as_points)
         self._add("objects", "pointmac_ros/msg/CompletedObjects", store, Answer.as_objects)
-        self._add("markers", "visualization_msgs/msg/MarkerArray", store, Answer.as_markers)
+        self._add("markers", "visualization_msgs/msg/MarkerArray", store, _markers_of)
 
     def add_detections(self, warn: Warn) -> None:
         """With no ROS, only the bag can say what vision_msgs are."""
@@ -48,3 +49,7 @@ class Outputs:
         if any(connection.topic == topic for connection in self._taken):
             raise InputError(f"it holds {topic} already; give the new topics another --name")
         self._outputs[name] = self._copy.add_topic(topic, kind, store), store, build
+
+
+def _markers_of(answer: Answer) -> Any:
+    return markers_of(answer.header, answer.objects, answer.types)

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
@@ -13,9 +13,10 @@ from rosbags.typesys.store import Typestore
 
 from pointmac_ros.atomic import drafting
 from pointmac_ros.errors import InputError, one_line
+from pointmac_ros.files.scan import check_bytes
 
 _STORAGES = {".mcap": StoragePlugin.MCAP, ".db3": StoragePlugin.SQLITE3}
-_VERSION = 8  # Humble cannot read the QoS of version 9
+_VERSION: Final = 8  # Humble cannot read the QoS of version 9
 _NO_HASH = "RIHS00_" + 64 * "0"  # version 0 is ROS's "unset"
 _DAMAGED = "it cannot be read as a ROS 2 bag"
 
@@ -32,8 +33,13 @@ def opened(path: Path) -> Iterator[Reader]:
         reader.open()
     except Exception as error:  # rosbags lets out whatever its parsers raise
         repair = "if its recording was cut short, `mcap recover` or `ros2 bag reindex` may help"
+        if isinstance(error, KeyError):  # rosbag2 writes "unknown" where it finds no definition
+            repair = "a topic's type has that encoding; leave the topic out with `ros2 bag convert`"
         raise InputError(f"{_DAMAGED} ({one_line(error)}); {repair}") from error
     try:
+        for storage in getattr(reader.storage, "storages", [reader.storage]):
+            for chunk in getattr(storage, "chunks", ()):  # each is unpacked whole
+                check_bytes(chunk.uncompressed_size, "has a chunk of")
         yield reader
     finally:
         reader.close()

@@ -11,6 +11,7 @@ import numpy.typing as npt
 from pointmac_ros.errors import InputError
 from pointmac_ros.files.scan import (
     MOST_FIELDS,
+    OWN_FIELDS,
     Columns,
     Layout,
     Scan,
@@ -51,6 +52,7 @@ def read_npz(path: Path, layout: Layout) -> Scan:
             # One value for the whole file is the object's class.
             if name in keys and (labels := stored[keys[name]]).ndim:
                 columns.setdefault("label" if name == "labels" else name, labels)
+        columns |= {name: stored[keys[name]] for name in OWN_FIELDS if name in keys}
         hints = [_hint(name, stored[keys[name]]) if name in keys else None for name in _HINTS]
     return Scan(records_of(columns, layout), hints[0], hints[1], hints[2])
 

@@ -3,7 +3,7 @@
 import io
 import struct
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from pydantic import ValidationError
@@ -53,7 +53,8 @@ def encode(records: Records, sensor: Floats | None) -> bytes:
         list(columns.values()), list(columns), [values.dtype for values in columns.values()]
     )
     if sensor is not None:
-        cloud.metadata.viewpoint = (*sensor.tolist(), 1.0, 0.0, 0.0, 0.0)
+        x, y, z = sensor.tolist()
+        cloud.metadata.viewpoint = (x, y, z, 1.0, 0.0, 0.0, 0.0)
     content = io.BytesIO()
     cloud.save(content, Encoding.BINARY)
     return content.getvalue()
@@ -67,12 +68,12 @@ def _metadata(file: BinaryIO) -> MetaData:
             raise InputError(f"{_NOT_PCD}: it has no header that ends in a DATA line")
         key, *values = line.decode("utf-8-sig", errors="replace").lower().split() or [""]
         lines["fields" if key == "columns" else key] = values
-    header: dict[str, object] = {"count": [1] * len(lines.get("fields", ()))}
+    header: dict[str, Any] = {"count": [1] * len(lines.get("fields", ()))}
     header |= {key: lines[key] for key in ("fields", "size", "count", "viewpoint") if key in lines}
     header |= {key: " ".join(lines[key]) for key in ("width", "height", "data") if key in lines}
     header |= {"type": [kind.upper() for kind in lines.get("type", ())]}
     try:
-        metadata = MetaData(**header, points=" ".join(lines.get("points", "0")))
+        metadata = MetaData.model_validate(header | {"points": " ".join(lines.get("points", "0"))})
     except ValidationError as error:
         wrong = dict.fromkeys(str(problem["loc"][0]).upper() for problem in error.errors())
         raise InputError(
