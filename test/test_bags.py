@@ -151,7 +151,7 @@ def test_a_humble_bag_which_defines_no_types():
         ("in -o in/more", "over the input"),
         ("in/in.mcap -o in/../in/in.mcap", "over the input"),
         ("in/in.mcap -o in", "exists already"),
-        ("in -o out", "choose one with -p clusters:=TOPIC from /other/points, /points"),
+        ("in -o out", "choose one with --topic TOPIC from /other/points, /points"),
         ("in -o out --topic /points --name other", "holds /other/points already"),
         ("in -o out --topic /other/points", "no frame could be completed; /other/points at"),
         ("in -o out --input depth_mask", "needs a sensor_msgs/msg/Image for depth"),

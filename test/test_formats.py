@@ -51,6 +51,7 @@ def ply(form="ascii", count=2, rest=""):
         'Name, Z, Y, X\n"a, b", 3, -2.25, 1.5\n5" pipe, -0.125, 5.5, 4\n',
         ",x,y,z\n0,1.5,-2.25,3\n1,4,5.5,-0.125\n",
         ";1,5;-2,25;3;\n;4;5,5;-0,125;\n",
+        "//X Y Z Scalar field\n1.5 -2.25 3 0\n4 5.5 -0.125 0\n",
         "# x y z\n1.5,-2.25,3\n4,5.5,-0.125\n",
         "Easting,Northing,Height\n1.5,-2.25,3\n4,5.5,-0.125\n",
         '"t","Points:0","Points:1","Points:2"\n0,1.5,-2.25,3\n0,4,5.5,-0.125\n',
@@ -90,6 +91,12 @@ def test_labelled_files(tmp_path, name, content, layout):
     assert np.c_[vectors(records), records["label"]].tolist() == LABELLED.tolist()
 
 
+@pytest.mark.parametrize("cell", ["", "n/a", "#N/A", "NaN"])
+def test_a_missing_value_costs_only_its_point(tmp_path, cell):
+    points = vectors(read(tmp_path, "a.csv", f"{cell},0,0\n1.5,-2.25,3\n4,5.5,-0.125\n").records)
+    assert points[np.isfinite(points).all(1)].tolist() == POINTS.tolist()
+
+
 def test_a_header_gives_the_units(tmp_path):
     assert read(tmp_path, "a.txt", "X (mm) Y (mm) Z (mm)\n1 2 3\n").units == "mm"
 
@@ -117,6 +124,9 @@ def packed(points, unpacked):
     ("name", "content", "cause"),
     [
         ("a.csv", "x,y,z\n1,2,3\n1,two,3\n", "line 3 has 'two'"),
+        ("a.csv", "about 1,2,3\n1,2,3\n", "line 1 has 'about 1'"),
+        ("a.csv", "x,y,z\n1,2,3\n#DIV/0!,2,3\n", "line 3 has '#DIV/0!'"),
+        ("a.csv", "x,y,z\n", "no row of numbers follows"),
         ("a.xyz", "1 two 3\n1 2 3\n", "line 1 has 'two'"),
         ("a.xyz", "1 2 3 4\n1 2 3\n", "line 2 has 3 values, where 4"),
         ("a.csv", "x,y,z\n1,5,2,5,3,5\n", "line 2 has 6 values, where 3"),
@@ -134,6 +144,8 @@ def packed(points, unpacked):
         ("a.ply", ply("binary_little_endian") + "1234", "promises 2 points, but holds 0"),
         ("a.ply", ply(count=10**12), "the limit is 10000000"),
         ("a.ply", ply(rest="property list uchar int a\n"), "is not one number"),
+        ("a.ply", ply(rest="property \x1b[2J a\n"), r"property \\x1b\[2j a is"),
+        ("a.ply", ply() + "1 2 3\n1 2 3 4\n", "3 were found at row 1$"),
         ("a.ply", "solid cube\n", "no end_header"),
         ("a.pcd", PCD + "short", "cut short: it holds 5 of 24"),
         ("a.pcd", PCD.replace("POINTS 2", "POINTS 4000000000"), "the limit is 10000000"),

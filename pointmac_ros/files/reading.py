@@ -1,11 +1,12 @@
 """Any cloud file, by its suffix."""
 
 import importlib
+import re
 import warnings
 from pathlib import Path
 
 from pointmac_ros.errors import InputError, one_line
-from pointmac_ros.files.scan import Layout, Scan, check_bytes
+from pointmac_ros.files.scan import Layout, Scan, check_bytes, naming
 
 # Imported when needed, so that one format's library is not needed for another.
 READERS = {
@@ -18,6 +19,7 @@ READERS = {
     ".npz": "arrays.read_npz",
     ".bin": "sweeps.read",
 }
+_FOR_PROGRAMMERS = re.compile(r"; use `usecols`.*| If you trust the file.*")
 _ADVICE = {
     ".bag": "convert a ROS 1 bag with rosbags-convert",
     ".cdr": "one serialised message does not say its type, so give the bag that holds it",
@@ -36,17 +38,19 @@ def read_scan(path: Path, layout: Layout | None = None, suffix: str = "") -> Sca
         raise InputError(f"{path} has no suffix of a cloud that can be read; {advice}")
     module, function = READERS[suffix].split(".")
     reader = getattr(importlib.import_module(f"{__package__}.formats.{module}"), function)
-    try:
+    with naming(path), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # NumPy's, of a table with no rows
         check_bytes(size := path.stat().st_size)
         if not size:
             raise InputError("it is empty")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # NumPy's, of a table with no rows
+        try:
             return reader(path, layout or Layout())
-    except InputError as error:
-        raise InputError(f"{path}: {one_line(error)}") from error
-    except MemoryError as error:
-        raise InputError(f"{path}: there is not enough memory to read it") from error
-    except Exception as error:  # the libraries let out whatever their parsers raise
-        kind = suffix[1:].upper()
-        raise InputError(f"{path}: it cannot be read as {kind}: {one_line(error)}") from error
+        except InputError:
+            raise
+        except MemoryError as error:
+            raise InputError("there is not enough memory to read it") from error
+        except Exception as error:  # the libraries let out whatever their parsers raise
+            kind, cause = suffix[1:].upper(), _FOR_PROGRAMMERS.sub("", one_line(error))
+            raise InputError(
+                f"it cannot be read as {kind}, and may be damaged or cut short: {cause}"
+            ) from error

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 MOST_FILE_BYTES = 2**30  # over 100 for each point of the largest cloud
 MOST_FIELDS = 4096  # PCL's longest descriptor has 1,980 values
 MOST_HEADER_BYTES = 2**16
+_LONGEST_CAUSE = 1000
 OWN_FIELDS = ("observed", "uncertainty")
 
 Columns = Mapping[str, npt.NDArray[Any]]
@@ -106,7 +107,10 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {in_options(one_line(error))}") from error
+        # It may quote the file, whose control codes must not reach a terminal.
+        cause = in_options(one_line(error))[:_LONGEST_CAUSE]
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cause)
+        raise InputError(f"{path}: {shown}") from error
 
 
 def check_points(count: int) -> None:

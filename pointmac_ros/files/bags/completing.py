@@ -89,7 +89,7 @@ class _Playback:
         if kept < reader.message_count:
             raise InputError(
                 f"it lists {reader.message_count} messages, but only {kept} can be read; "
-                "give its .mcap or .db3 file, or run `ros2 bag reindex`"
+                "`ros2 bag reindex` mends metadata.yaml, and `mcap recover` an MCAP file's index"
             )
         self._check_frames()
         return self._report

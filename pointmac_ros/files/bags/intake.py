@@ -111,8 +111,9 @@ def _connections(every: Sequence[Connection], settings: Settings, role: str) -> 
             f"the input {settings.input} needs a {kind} for {role}, "
             f"and it holds {held or 'nothing'}"
         )
+    option = "--topic " if role == INPUTS[settings.input][0] else f"-p {role}:="
     raise InputError(
-        f"it has no {kind} on /{name}; choose one with -p {role}:=TOPIC from {', '.join(topics)}"
+        f"it has no {kind} on /{name}; choose one with {option}TOPIC from {', '.join(topics)}"
     )
 
 

@@ -34,7 +34,7 @@ def opened(path: Path) -> Iterator[Reader]:
     except Exception as error:  # rosbags lets out whatever its parsers raise
         repair = "if its recording was cut short, `mcap recover` or `ros2 bag reindex` may help"
         if isinstance(error, KeyError):  # rosbag2 writes "unknown" where it finds no definition
-            repair = "a topic's type has that encoding; leave the topic out with `ros2 bag convert`"
+            repair = "if a topic was recorded with no definition, drop it with `ros2 bag convert`"
         raise InputError(f"{_DAMAGED} ({one_line(error)}); {repair}") from error
     try:
         for storage in getattr(reader.storage, "storages", [reader.storage]):

@@ -54,6 +54,8 @@ def encode(records: Records, sensor: Floats | None) -> bytes:
     """Normals take PLY's usual names, so that viewers shade with them."""
     names = {np.dtype(code): name for name, code in _TYPES.items()}
     columns = {name.replace("normal_", "n"): values for name, values in columns_of(records).items()}
+    if columns["label"].max(initial=0) < 2**31:  # Open3D skips a property that is a uint
+        columns["label"] = columns["label"].astype("<i4")
     lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(records)}"]
     lines += [f"property {names[values.dtype]} {name}" for name, values in columns.items()]
     packed = np.rec.fromarrays(list(columns.values()))

@@ -1,6 +1,7 @@
 """XYZ, TXT and CSV: a point on each line, as scanners, CloudCompare and spreadsheets save them."""
 
 import array
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -18,6 +19,7 @@ from pointmac_ros.geometry.arrays import Floats
 
 _HEAD_LINES = 200
 _MISSING = ("", "na", "n/a", "#n/a", "null")
+_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")  # a spreadsheet's, which starts no comment
 _FEWEST_TO_COUNT = 10  # rows, for a first column of 1, 2, 3… to be no coincidence
 
 
@@ -27,12 +29,14 @@ def read(path: Path, layout: Layout) -> Scan:
         lines = _lines(file)
         top = list(islice(lines, _HEAD_LINES))
         head = head_of(top, bool(layout.columns))
-        first = next(rows_of(top[head.length :], head.separator))
+        rows = list(rows_of(top[head.length :], head.separator))
         # A spreadsheet's table need not start in its first column.
-        margin = next(index for index, cell in enumerate(first) if cell.strip())
+        margin = min(index for row in rows for index, cell in enumerate(row) if cell.strip())
         names = list(layout.columns or head.names or [""] * margin + ["x", "y", "z"])
         wanted = layout.wanted(names)
-        width = len(names) if head.names and not layout.columns else len(first)
+        width = len(names) if head.names and not layout.columns else len(rows[0])
+        if head.separator == " " and max(wanted.values()) < 3:  # later names may hold spaces
+            width = len(rows[0])
         table = _table(chain(top[head.length :], lines), head, list(wanted.values()), width)
     if len(table) < head.promised:
         raise InputError(f"it promises {head.promised} points, but holds {len(table)}")
@@ -59,7 +63,7 @@ def _table(lines: Iterator[str], head: Head, columns: list[int], width: int) -> 
     marks: dict[str, str] = {}
     rows = with_progress(rows_of(lines, head.separator), "lines")
     for line, cells in enumerate(rows, head.length + 1):
-        if not (text := "".join(cells).strip()) or (is_comment(text) and text[:4] != "#N/A"):
+        if not (text := "".join(cells).strip()) or (is_comment(text) and not _ERROR.match(text)):
             continue
         if len(cells) < fewest or (len(cells) > width and "".join(cells[width:]).strip()):
             expected = max(width, fewest)

@@ -40,10 +40,17 @@ def head_of(lines: Sequence[str], named_by_user: bool) -> Head:
         if _numbers(cells) >= 2 and leads and not is_comment(lines[start]):
             break
     else:
+        if names:
+            raise InputError(f"no row of numbers follows its header, on line {at + 1}")
         raise InputError(
             f"it is no text cloud: none of its first {len(lines)} lines starts with numbers; "
             "if x, y and z come later in a row, give a header or --columns"
         )
+    if start > at + 1 and separator != _SPACE:
+        # A row like the next but for its first cell is a damaged point, not a title.
+        previous = _cells(lines[start - 1], separator)
+        if len(previous) == len(cells) == _numbers(previous[1:]) + 1:
+            start -= 1
     before = [c for line in lines[:start] if any(c := _cells(line, separator))][-1:] or [[]]
     if not names and not named_by_user and separator != _SPACE:
         _refuse_other_names(before[0], cells)
