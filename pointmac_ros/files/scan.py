@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, AnyStr
 
 import numpy as np
 import numpy.typing as npt
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 MOST_FILE_BYTES = 2**30  # over 100 for each point of the largest cloud
 MOST_FIELDS = 4096  # PCL's longest descriptor has 1,980 values
-MOST_HEADER_BYTES = 2**16
+MOST_HEADER_BYTES = MOST_LINE_BYTES = 2**16
 _LONGEST_CAUSE = 1000
 OWN_FIELDS = ("observed", "uncertainty")
 
@@ -131,6 +131,14 @@ def check_lines(path: Path) -> None:
             feeds, returns = feeds + block.count(b"\n"), returns + block.count(b"\r")
             if max(feeds, returns) > MOST_CLOUD_POINTS + 1000:  # with room for a header
                 raise InputError(f"it has more lines than the limit of {MOST_CLOUD_POINTS} points")
+
+
+def lines_of(file: IO[AnyStr]) -> Iterator[AnyStr]:
+    """The rest of its lines. Splitting an endless one would take many times its size."""
+    while line := file.readline(MOST_LINE_BYTES):
+        if len(line) == MOST_LINE_BYTES:
+            raise InputError(f"it has a line past the limit of {MOST_LINE_BYTES} characters")
+        yield line
 
 
 def _colours(columns: Columns) -> npt.NDArray[np.uint32] | None:

@@ -19,6 +19,7 @@ from pointmac_ros.files.scan import (
     check_lines,
     check_points,
     columns_of,
+    lines_of,
     records_of,
 )
 from pointmac_ros.geometry.arrays import Floats
@@ -36,7 +37,8 @@ def read(path: Path, layout: Layout) -> Scan:
         if metadata.data == Encoding.ASCII:
             check_lines(path)
             # pypcd4 splits rows at single spaces, and editors leave tabs and spare spaces.
-            content.writelines(b" ".join(line.split()) + b"\n" for line in file if line.strip())
+            rows = filter(None, map(bytes.split, lines_of(file)))
+            content.writelines(b" ".join(row) + b"\n" for row in rows)
         else:
             content.write(_binary_data(file, metadata))
     content.seek(0)

@@ -18,6 +18,7 @@ from pointmac_ros.files.scan import (
     Scan,
     check_points,
     columns_of,
+    lines_of,
     records_of,
 )
 from pointmac_ros.geometry.arrays import Floats
@@ -85,7 +86,7 @@ def _row_type(properties: str) -> "np.dtype[np.void]":
 def _text_rows(file: BinaryIO, count: int, row: "np.dtype[np.void]") -> Records:
     # Declared floats are read as doubles: surveys write more digits than a float holds.
     wide = [(name, "f8" if row[name] != np.uint8 else "u1") for name in row.names or ()]
-    records = np.loadtxt(islice(filter(bytes.strip, file), count), wide, ndmin=1)
+    records = np.loadtxt(islice(filter(bytes.strip, lines_of(file)), count), wide, ndmin=1)
     if len(records) < count:
         raise InputError(f"it promises {count} points, but holds {len(records)}")
     return records

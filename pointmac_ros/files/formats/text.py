@@ -3,18 +3,16 @@
 import array
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
 
 from pointmac_ros.errors import InputError
 from pointmac_ros.files.formats.text_head import Head, head_of, is_comment, rows_of
 from pointmac_ros.files.progress import with_progress
-from pointmac_ros.files.scan import MOST_HEADER_BYTES, Layout, Scan, check_lines, records_of
+from pointmac_ros.files.scan import Layout, Scan, check_lines, lines_of, records_of
 from pointmac_ros.geometry.arrays import Floats
 
 _HEAD_LINES = 200
@@ -26,7 +24,8 @@ _FEWEST_TO_COUNT = 10  # rows, for a first column of 1, 2, 3… to be no coincid
 def read(path: Path, layout: Layout) -> Scan:
     check_lines(path)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = _lines(file)
+        # The csv module would take all that follows a lone quote as one cell.
+        lines = (line.replace('"', "") if line.count('"') % 2 else line for line in lines_of(file))
         top = list(islice(lines, _HEAD_LINES))
         head = head_of(top, bool(layout.columns))
         rows = list(rows_of(top[head.length :], head.separator))
@@ -46,14 +45,6 @@ def read(path: Path, layout: Layout) -> Scan:
             "name the columns, as in --columns id,x,y,z"
         )
     return Scan(records_of(dict(zip(wanted, table.T, strict=True)), Layout()), units=head.units)
-
-
-def _lines(file: TextIO) -> Iterator[str]:
-    for number, line in enumerate(iter(partial(file.readline, MOST_HEADER_BYTES), ""), 1):
-        if len(line) == MOST_HEADER_BYTES:
-            raise InputError(f"line {number} is over {MOST_HEADER_BYTES} characters long")
-        # The csv module would take all that follows a lone quote as one cell.
-        yield line.replace('"', "") if line.count('"') % 2 else line
 
 
 def _table(lines: Iterator[str], head: Head, columns: list[int], width: int) -> Floats:
