@@ -29,6 +29,15 @@ def evaluated(scans, *options):
     return json.loads(report.read_text())["results"]
 
 
+def test_figures_replace_earlier_ones_but_no_input(scans, capsys):
+    command = ["evaluate", "scans", str(scans), "--steps", "0", "--limit", "1", "--json"]
+    assert [main([*command, str(scans / "scores.json")]) for _ in range(2)] == [0, 0]
+    before = (scans / "can.npz").read_bytes()
+    assert main([*command, str(scans / "can.npz")]) == 1
+    assert "over the input" in capsys.readouterr().err
+    assert (scans / "can.npz").read_bytes() == before
+
+
 def test_scans_are_scored_in_millimetres_with_gains_and_a_control(scans, completer):
     unadapted, adapted, swapped = evaluated(scans, "--steps", "0", "3", "--swap").values()
     (result,), truth = completer.complete([Cluster(seen(can()), **HINTS)], steps=0), can()[0]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pointmac_ros.atomic import write_atomically
 from pointmac_ros.cli.options import add_device_options, at_least, device_for
 from pointmac_ros.errors import InputError
+from pointmac_ros.files.destinations import require_apart
 from pointmac_ros.training.benchmarks import BENCHMARKS
 
 if TYPE_CHECKING:
@@ -51,9 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--shift, --swap and --draws are no part of a benchmark's protocol")
     if arguments.reference and arguments.set != "kitti":
         raise InputError("--reference is for kitti only")
-    if arguments.json and arguments.json.is_dir():
-        raise InputError(f"--json must name a file, and {arguments.json} is a folder")
     arguments.checkpoint = arguments.checkpoint or SHIPPED
+    if arguments.json:
+        _check_output(arguments.json, [arguments.checkpoint, arguments.folder, arguments.reference])
     network = load_checkpoint(arguments.checkpoint).to(device_for(arguments))
     arguments.steps = arguments.steps or [network.config.steps]
     figures: dict[str, Any] = {}
@@ -73,6 +74,16 @@ def run(arguments: argparse.Namespace) -> int:
         text = json.dumps({"set": arguments.set, "results": figures}, indent=2)
         write_atomically(arguments.json, f"{text}\n".encode())
     return 0
+
+
+def _check_output(path: Path, inputs: list[Path | None]) -> None:
+    """A new file, or earlier figures, may lie in the set's folder."""
+    if path.is_dir():
+        raise InputError(f"--json must name a file, and {path} is a folder")
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(16).split()[:2] != [b"{", b'"set":']:
+                require_apart(path, filter(None, inputs))
 
 
 def _benchmark(network: "Network", arguments: argparse.Namespace) -> Iterator[_Result]:
