@@ -177,6 +177,13 @@ def test_a_bag_that_lacks_listed_messages_is_refused(capsys):
     assert "lists 2 messages, but only 1" in capsys.readouterr().err
 
 
+def test_metadata_of_the_wrong_form_is_refused(capsys):
+    metadata = write_bag(Path("in"), scans(1)) / "metadata.yaml"
+    metadata.write_text(re.sub("custom_data:.*", "custom_data: robot", metadata.read_text()))
+    assert (complete("in", "-o", "out"), Path("out").exists()) == (1, False)
+    assert "custom_data" in capsys.readouterr().err
+
+
 def test_memory_does_not_grow_with_the_bag():
     blank, peaks = cloud(np.zeros((50_000, 3))), []
     for count in (8, 48):

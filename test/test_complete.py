@@ -151,6 +151,7 @@ def test_an_interrupted_folder_leaves_nothing(monkeypatch):
         ("in -o out --checkpoint absent", "checkpoint absent does not exist"),
         ("absent.pcd -o b.pcd", "does not exist"),
         ("nan.npy -o b.pcd", "no finite point"),
+        ("blank.csv -o b.pcd", "its label field is empty"),
         ("many.npz -o b.pcd", "1001 different labels, and the limit is 1000"),
         ("in/a.npz -o b.las", "must end in .pcd or .ply or .npz"),
         ("in/a.npz -o b.pcd --up 0,0,0", "up has no direction"),
@@ -168,6 +169,7 @@ def test_a_refusal_is_one_line_and_changes_nothing(arguments, cause, capsys, mon
     Path("in").mkdir()
     np.savez("in/a.npz", points=CAN)
     np.save("nan.npy", np.full((20, 3), np.nan))
+    Path("blank.csv").write_text("x,y,z,label\n1,2,3,\n")
     np.savez("many.npz", points=CAN[np.arange(1001) % 99], label=np.arange(1001))
     for link, target in [("soft.npz", "in/a.npz"), ("soft.png", "in/a.npz"), ("linked", "in")]:
         Path(link).symlink_to(target)

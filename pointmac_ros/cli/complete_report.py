@@ -1,6 +1,6 @@
 """What `pointmac complete` says and shows of its results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,11 +36,13 @@ def print_advice(report: Report, job: Job) -> None:
     if not report.richest:
         print("No object was found")
         return
-    frame, objects, settings = report.richest
+    frame, objects, _ = report.richest
+    fewest = _either(limits.min_points for limits in report.limits)
+    longest = _either(limits.max_size for limits in report.limits)
     units = "; if it is in millimetres, give --units mm" * (frame.labels is None and not job.units)
     causes = {
-        Status.TOO_FEW_POINTS: f"under {settings.min_points} distinct points",
-        Status.TOO_LARGE: f"over {settings.max_size:g} m long or {MOST_POINTS} points{units}",
+        Status.TOO_FEW_POINTS: f"under {fewest} distinct points",
+        Status.TOO_LARGE: f"over {longest} m long or {MOST_POINTS} points{units}",
         Status.POOR_FIT: "not one object, or like none that the model knows",
         Status.OUT_OF_TIME: "the budget ran out",
     }
@@ -71,3 +73,7 @@ def view_of(completed: Completed) -> tuple[Records, Floats, Floats]:
     records = records[:: len(records) // _MOST_DRAWN + 1]
     up = apparent_up(frame.up, (item.support for item in completed.objects), vectors(records))
     return records, np.zeros(3) if frame.sensor_origin is None else frame.sensor_origin, up
+
+
+def _either(values: Iterable[float]) -> str:
+    return " or ".join(f"{value:g}" for value in sorted(set(values)))

@@ -30,6 +30,10 @@ def frame_from(scan: Scan, unit: float, given: Placement, settings: Settings, wa
         raise InputError(
             f"the input {settings.input} needs a bag; a file is {' or '.join(_INPUTS)}"
         )
+    if "label" in (scan.records.dtype.names or ()) and settings.input == "labels":
+        labels = scan.records["label"]
+        if labels.size and np.isnan(labels).all():
+            raise InputError("its label field is empty; remove it, or give --raw")
     records, cloud = scan.records.copy(), SimpleNamespace()
     for axis in "xyz":
         records[axis] *= unit

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pointmac_ros.completion.limits import Limits
 from pointmac_ros.completion.result import Status
 from pointmac_ros.files.placement import in_options
 from pointmac_ros.pipeline.frame import Frame, FrameObject
@@ -30,17 +31,21 @@ class Report:
     def __init__(self) -> None:
         self.frames = self.failures = 0
         self.statuses: Counter[Status] = Counter()
+        self.limits: set[Limits] = set()
+        """Those that the scans were held to, which a guess may set for each."""
         self.richest: Completed | None = None
         self._said: set[str] = set()
 
     def add(self, completed: Completed) -> None:
         self.frames += 1
         self.statuses.update(item.completion.status for item in completed.objects)
+        self.limits.add(completed.settings.limits)
         self._consider(completed)
 
     def include(self, part: "Report") -> None:
         self.frames, self.failures = self.frames + part.frames, self.failures + part.failures
         self.statuses += part.statuses
+        self.limits |= part.limits
         if part.richest:
             self._consider(part.richest)
 

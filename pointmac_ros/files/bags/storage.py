@@ -109,7 +109,9 @@ def copying(source: Path, original: Reader, target: Path, store: Typestore) -> I
         writer = Writer(folder, version=_VERSION, storage_plugin=storage)
         if storage == StoragePlugin.MCAP:
             writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
-        for key, value in (original.storage.metadata.custom or {}).items():
+        if not isinstance(custom := original.storage.metadata.custom or {}, dict):
+            raise InputError("the custom_data in its metadata.yaml must be names with values")
+        for key, value in custom.items():
             writer.set_custom_data(key, str(value))
         try:
             with writer:
