@@ -23,6 +23,7 @@ from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.messages.geometry import pose_of
 
 NOTE = (1.0, "/note", "custom_msgs/msg/Note", SimpleNamespace(text="kept"))
+INFO = "sensor_msgs/msg/CameraInfo"
 POINTS = seen(can(2000))
 OPTIONS = ["--device", "cpu", "--threads", "1", "--steps", "0"]
 
@@ -110,7 +111,7 @@ def test_rclpy_reads_what_was_written():
 def test_other_inputs(input):
     shapes = [CAN.moved([0, -0.12, 0]), CARTON.moved([0, 0.12, 0])]
     parts = feeds(shoot(shapes), shapes)[input]
-    topics = [("/d", IMAGE), ("/m", IMAGE), ("/info", "sensor_msgs/msg/CameraInfo")]
+    topics = [("/d", IMAGE), ("/m", IMAGE), ("/info", INFO)]
     topics = topics if input == "depth_mask" else [("/d", CLOUD)] * len(parts)
     write_bag(Path("in"), [(1 + n / 100, *topics[n], part) for n, part in enumerate(parts)])
     given = ["--input", input, "--topic", "/d", "--ignore-labels", "0"]
@@ -132,6 +133,38 @@ def test_a_bad_message_costs_only_itself(caplog):
     ]
     assert len(decoded(Path("out"), "/pointmac/points")) == 2
     assert set(original) < set(raw_messages("out"))
+
+
+def test_a_recording_of_a_looping_bag_keeps_its_transforms_and_gets_new_ids(caplog):
+    messages = []
+    for lap in (0, 10):
+        for s in np.arange(0.75, 5.5, 0.5):
+            messages.append((lap + s, "/tf", TF, tf("odom", "camera", camera_at(s + lap), s)))
+        for s in (1, 5):
+            points = camera_at(s + lap).inverse().apply(POINTS)
+            messages.append((lap + s, "/points", CLOUD, cloud(points, seconds=s)))
+    write_bag(Path("in"), messages)
+    assert complete("in", "-o", "out", "-p", "track_timeout:=10") == 0
+    assert "without a transform" not in caplog.text
+    assert [[item.id for item in answer.objects] for answer in answers()] == [[1], [1], [2], [2]]
+
+
+def test_stamps_that_never_pair_are_explained(capsys):
+    shapes = [CAN.moved([0, -0.12, 0]), CARTON.moved([0, 0.12, 0])]
+    depth, mask, info = feeds(shoot(shapes), shapes)["depth_mask"]
+    mask.header.stamp.sec += 5000
+    write_bag(Path("in"), [(1, "/d", IMAGE, depth), (1, "/m", IMAGE, mask), (1, "/i", INFO, info)])
+    assert complete("in", "-o", "out", "--input", "depth_mask", "--topic", "/d") == 1
+    assert "no partner among 1 on /m; the last were 5000 s apart" in capsys.readouterr().err
+
+
+def test_an_empty_cloud_with_no_step_gets_an_empty_answer_with_the_usual_fields():
+    empty = cloud(np.zeros((0, 3)), seconds=0.9)
+    empty.point_step = 0
+    write_bag(Path("in"), [(0.9, "/points", CLOUD, empty), *scans(1)])
+    assert complete("in", "-o", "out") == 0
+    first, second = decoded(Path("out"), "/pointmac/points")
+    assert (first.width, first.point_step, first.fields) == (0, 36, second.fields)
 
 
 def test_a_humble_bag_which_defines_no_types():

@@ -106,6 +106,45 @@ def test_a_raw_scene_by_option_and_by_parameter_file():
     assert (np.load("file.npz")["points"] == np.load("option.npz")["points"]).all()
 
 
+def test_an_unlabelled_scene_is_recognised_unless_told_otherwise(caplog):
+    np.save("raw.npy", np.vstack([TABLE, CAN, BLOCK]))
+    for options, count in ([], 2), (["--input", "labels"], 1):
+        assert complete("raw.npy", "-o", "out.npz", *HINTS, *options) == 0
+        assert len(set(np.load("out.npz")["label"])) == count
+    assert caplog.text.count("looks like a whole scene") == 1
+
+
+def test_a_far_object_in_a_kitti_sweep_is_found_and_completed_where_it_stands(caplog):
+    ground = np.mgrid[-25:25:0.3, -25:25:0.3, -1.7:-1.6].reshape(3, -1).T
+    van = 15 * seen(block(3000)) + [20, 0, -1.7]
+    points = np.vstack([ground, van])
+    np.c_[points, np.ones(len(points))].astype("<f4").tofile("000001.bin")
+    assert complete("000001.bin", "-o", "out.npz") == 0
+    assert "looks like a LiDAR's sweep" in caplog.text
+    result = np.load("out.npz")
+    assert (len(set(result["label"])), result["observed"].all()) == (1, False)
+    assert mean_distance(result["points"], 15 * block()[0] + [20, 0, -1.7]) < 0.25
+
+
+def test_a_file_in_millimetres_is_kept_and_the_option_named(capsys):
+    np.save("can.npy", 1000 * CAN)
+    assert complete("can.npy", "-o", "out.npz") == 0
+    assert "give --units mm" in capsys.readouterr().out
+    assert np.load("out.npz")["points"] == pytest.approx(1000 * CAN, abs=1e-4)
+
+
+def test_a_padded_pcd_of_mixed_types_with_points_that_are_not_finite():
+    rows = np.zeros(len(CAN) + 2, [("xyz", "<f4", 3), ("a", "V4"), ("ring", "<u2"), ("b", "V14")])
+    rows["xyz"] = np.r_[[[np.inf, 0, 0]], CAN, [[0, np.nan, 0]]]
+    layout = "FIELDS x y z _ ring _\nSIZE 4 4 4 1 2 1\nTYPE F F F U U U\nCOUNT 1 1 1 4 1 14\n"
+    size = f"WIDTH {len(rows)}\nHEIGHT 1\nPOINTS {len(rows)}\nDATA binary\n"
+    Path("driver.pcd").write_bytes((layout + size).encode() + rows.tobytes())
+    np.save("clean.npy", CAN.astype("f4"))
+    for name in ("driver.pcd", "clean.npy"):
+        assert complete(name, "-o", f"{name}.npz", *HINTS) == 0
+    assert np.array_equal(np.load("driver.pcd.npz")["points"], np.load("clean.npy.npz")["points"])
+
+
 def test_a_bad_file_in_a_folder_costs_only_itself(caplog):
     Path("in/deeper").mkdir(parents=True)
     np.save("in/a.npy", CAN)

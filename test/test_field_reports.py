@@ -9,6 +9,7 @@ The reports that other files cover:
 - Best-effort and 10 MB input; a looping bag; NaN in a marker: ros/test_faults.py.
 - Incompatible QoS; an obstacle that has left: ros/test_services.py and ros/test_node.py.
 - Stamps that never pair; a target sent as a named collision object: ros/test_neighbours.py.
+- Those that files and bags can hold too: test_complete.py and test_bags.py.
 """
 
 import array
