@@ -10,6 +10,7 @@ from pointmac_ros import Cluster
 from pointmac_ros.completion.admission import Sighting, sample_evenly
 from pointmac_ros.completion.normalisation import normalise
 from pointmac_ros.model.checkpoint import SHIPPED, load_checkpoint
+from pointmac_ros.model.consistency import misfit
 from pointmac_ros.model.network import build_network
 from pointmac_ros.training.dataset import Batch
 
@@ -70,3 +71,10 @@ def shipped_as(preset):
     network = build_network(replace(shipped.config, preset=preset))
     assert not network.load_state_dict(shipped.state_dict(), strict=False).missing_keys
     return network.requires_grad_(False)
+
+
+def offsets_that_fit(network, scans, direction):
+    """A short step down the misfit's gradient (-1) or up it (+1)."""
+    offsets = torch.zeros(len(scans.points), network.offset_count, requires_grad=True)
+    misfit(scans, network.decode(network.trunk.encode(scans), offsets)).sum().backward()
+    return direction * 0.02 * torch.nn.functional.normalize(offsets.grad)

@@ -3,7 +3,7 @@ import pytest
 from scans import block, can, seen
 from scipy.spatial.transform import Rotation
 
-from pointmac_ros.geometry.boxes import fit_box, rough_box
+from pointmac_ros.geometry.boxes import box_along, lengthwise, rough_box, tight_axes
 from pointmac_ros.geometry.frames import ObjectFrame
 from pointmac_ros.geometry.outliers import before_gap, in_crowd
 from pointmac_ros.geometry.planes import dominant_plane
@@ -37,7 +37,8 @@ def test_quaternions_agree_with_scipy(turn):
 def test_a_block_gets_its_own_box(turn, upright):
     points = turn.apply(block()[0]) + 5
     frame = ObjectFrame.fit(points, turn.apply(UP) if upright else None, np.zeros(3))
-    box = fit_box(points, frame, upright)
+    axes = tight_axes(points, frame, upright)
+    box = lengthwise(box_along(axes, points, np.ones(len(points), bool)))
     assert sorted(box.size) == pytest.approx([0.07, 0.16, 0.2], abs=0.003)
     assert box.size[0] >= box.size[1]
     assert np.linalg.det(box.rotation) == pytest.approx(1)

@@ -1,5 +1,8 @@
 """Each fused kernel and its torch twin against an oracle that is too plain to be wrong."""
 
+from functools import partial
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +10,11 @@ from matplotlib.path import Path
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from pointmac_ros.geometry import neighbours, sampling
+from pointmac_ros.geometry import clouds as passes
+from pointmac_ros.geometry import neighbours, ranks, sampling, slabs
 from pointmac_ros.geometry.chamfer import chamfer
 from pointmac_ros.geometry.components import connected
+from pointmac_ros.geometry.planes import heights
 from pointmac_ros.geometry.sight import Sight
 from pointmac_ros.geometry.thinning import thin_evenly
 from pointmac_ros.pipeline.segmentation.images import painted
@@ -43,12 +48,56 @@ def test_k_nearest(search, sizes, device):
     assert found.tolist() == squared(queries, points).argsort(kind="stable")[..., :k].tolist()
 
 
-@pytest.mark.parametrize("sizes", SIZES)
-@pytest.mark.parametrize("count", [neighbours.count_within, neighbours.count_within_torch])
-def test_count_within(count, sizes, device):
-    queries, points = clouds(*sizes)
-    found = count(queries.to(device), points.to(device), 0.5)
-    assert found.tolist() == (squared(queries, points) < 0.25).sum(-1).tolist()
+@pytest.mark.parametrize("sizes", [*SIZES, (300, 3000)])
+@pytest.mark.parametrize("spread", [(1, 1, 1), (1, 1, 0), (3, -1, 0), (0, 0, 0)])
+def test_searches_in_slabs(sizes, spread):
+    rng = np.random.default_rng(sum(sizes))
+    queries = rng.normal(size=(sizes[0], 3)) + 4e5
+    points = rng.normal(size=(sizes[1], 3)) * spread + 4e5
+    apart = cdist(queries, points)
+    found = apart[np.arange(len(queries)), slabs.nearest_rows(queries, points)]
+    np.testing.assert_allclose(found, apart.min(1), rtol=1e-4)
+    for enough in (2, 10_000):
+        expected = np.minimum((apart < 0.9).sum(1), enough)
+        np.testing.assert_array_equal(slabs.count_near(queries, points, 0.9, enough), expected)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 100, 1001])
+@pytest.mark.parametrize("kind", ["normal", "ties", "equal", "all magnitudes", "neighbours"])
+def test_order_statistics(count, kind):
+    draws = np.random.default_rng(count).normal(size=count)
+    values = {
+        "normal": draws,
+        "ties": draws.round(),
+        "equal": 0 * draws + 3,
+        "all magnitudes": np.sign(draws) * 10.0 ** np.linspace(-30, 30, count),
+        "neighbours": 1 + np.finfo(float).eps * (3 * draws).round(),
+    }[kind]
+    ordered = np.sort(values)
+    assert ranks.median(values) == np.median(values)
+    for share in (0, 0.03, 0.25, 0.49):
+        skip = int(share * count)
+        assert ranks.bounds(values, share).tolist() == [ordered[skip], ordered[-1 - skip]]
+
+
+@pytest.mark.parametrize("count", [1, 7, 1000])
+def test_passes_over_a_cloud(count):
+    rng, close = np.random.default_rng(count), partial(np.testing.assert_allclose, atol=1e-9)
+    points, matrix = rng.normal(size=(count, 3)) + 4e5, rng.normal(size=(3, 3))
+    a, b, plane = points[0] + rng.normal(size=3), rng.normal(size=3), rng.normal(size=4)
+    close(passes.transformed(points, matrix, a, b), (points - a) @ matrix + b)
+    close(passes.moments(points)[0], points.mean(0))
+    close(passes.moments(points)[1], np.cov(points.T, bias=True))
+    close(passes.distances_from(points, a), cdist(points, [a])[:, 0])
+    close(passes.directions(points, a[None], b), (a - points) / cdist(points, [a]))
+    close(passes.directions(points, points, b), np.tile(b, (count, 1)))
+    close(heights(points, plane), points @ plane[:3] + plane[3])
+
+
+def test_reach_goes_by_the_largest_coordinate():
+    points = np.array(list(product([0, -0.5, 2, -20, np.inf, np.nan], repeat=3)))
+    largest = np.abs(points).max(1)
+    np.testing.assert_array_equal(passes.within_reach(points, 1, 10), largest == 2)
 
 
 @pytest.mark.parametrize(("count", "size"), [*SIZES, (9, 4)])

@@ -1,10 +1,7 @@
-"""Array types, and the decorator that compiles our CPU kernels."""
+"""Array types and layouts, and the simplest operations on vectors."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 import numpy.typing as npt
 import torch
@@ -13,31 +10,33 @@ Floats = npt.NDArray["np.floating[Any]"]
 Ints = npt.NDArray["np.integer[Any]"]
 Mask = npt.NDArray[np.bool_]
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+
+def packed(array: npt.ArrayLike, kind: type = np.float64) -> npt.NDArray[Any]:
+    """In the one layout that kernels are compiled for. Another would compile in mid-frame."""
+    array = np.asarray(array, kind, order="C")
+    return array if array.flags.behaved else array.copy()
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first use and cache on disk. Kernels release the GIL, so ROS keeps spinning."""
-    jit = partial(numba.njit, nogil=True, error_model="numpy")
-    try:
-        return cast(Function, jit(cache=True)(function))
-    except RuntimeError:  # nowhere to write a cache, as in a read-only container
-        return cast(Function, jit(cache=False)(function))
+def as_columns(points: torch.Tensor | Floats) -> Floats:
+    """(..., N, 3) points as (..., 3, N) float32, in which loops over points vectorise."""
+    array = points.detach().float().numpy() if isinstance(points, torch.Tensor) else points
+    return packed(array.swapaxes(-1, -2), np.float32)
 
 
-def as_columns(points: torch.Tensor) -> Floats:
-    """(B, N, 3) points as (B, 3, N) float32, the layout in which loops over points vectorise."""
-    return np.ascontiguousarray(points.detach().float().numpy().swapaxes(1, 2))
+def cross(a: Floats, b: Floats) -> Floats:
+    """Of two vectors (3,); twenty times quicker than `np.cross`."""
+    (ax, ay, az), (bx, by, bz) = a.tolist(), b.tolist()
+    return np.array([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
+
+
+def dots(a: Floats, b: Floats) -> Floats:
+    """Along the last axis, and without the threads that BLAS would start."""
+    return np.einsum("...i,...i->...", a, b)
 
 
 def lengths(vectors: Floats) -> Floats:
     """Euclidean length along the last axis; several times quicker than `np.linalg.norm`."""
-    return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
-
-
-def span(points: Floats) -> float:
-    """The RMS distance of points (N, 3) from their mean."""
-    return float(lengths(points.std(0)))
+    return np.sqrt(dots(vectors, vectors))
 
 
 def unit(vectors: Floats) -> Floats:

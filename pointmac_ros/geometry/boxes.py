@@ -1,17 +1,23 @@
 """Tight oriented boxes."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
 
-from pointmac_ros.geometry.arrays import Floats, Mask
+from pointmac_ros.geometry.arrays import Floats, Mask, cross, packed
+from pointmac_ros.geometry.clouds import transformed
+from pointmac_ros.geometry.compiling import loose_kernel
 from pointmac_ros.geometry.frames import ObjectFrame
 from pointmac_ros.geometry.poses import Pose
+from pointmac_ros.geometry.ranks import trimmed_range
 from pointmac_ros.geometry.thinning import spread_out
 
 _FRINGE = 0.015  # of the inferred points, which may lie beyond each face
 _STRAYS = 0.03  # of all points, on each side, which have no say in the heading
+_WITNESSES = 1024
+_PADDING = 0.01  # in object sizes
 
 
 @dataclass(frozen=True)
@@ -41,11 +47,7 @@ def box_along(rotation: Floats, points: Floats, observed: Mask) -> Box:
 
     The outermost inferred points are the network's hedges, and would make every box too large.
     """
-    along = (points - points[0]) @ rotation
-    held = along[observed]
-    if not observed.all():
-        held = np.vstack([held, np.quantile(along[~observed], [_FRINGE, 1 - _FRINGE], axis=0)])
-    low, high = held.min(0), held.max(0)
+    low, high = _sides(transformed(points, rotation, before=points[0]), packed(observed, bool))
     return Box(points[0] + rotation @ (low + high) / 2, rotation, high - low)
 
 
@@ -56,56 +58,77 @@ def lengthwise(box: Box) -> Box:
     return Box(box.center, box.rotation[:, [1, 0, 2]] * [1, -1, 1], box.size[[1, 0, 2]])
 
 
-def fit_box(points: Floats, frame: ObjectFrame, upright: bool) -> Box:
-    """A small box round all points (N > 0). An `upright` one keeps the frame's z axis."""
-    local = np.ascontiguousarray(frame.to_local(points).T)
+def tight_axes(points: Floats, frame: ObjectFrame, upright: bool) -> Floats:
+    """The axes of a small box round points (N > 0). An `upright` one keeps the frame's z axis."""
+    local = frame.to_local(spread_out(points, _WITNESSES))
     if upright:
-        axes = _turn_tight(local[:, :: len(points) // 2048 + 1], np.eye(3), _STRAYS)
-    else:
-        starts = (np.linalg.eigh(local @ local.T)[1], np.eye(3))
-        axes = min((_tumble(local, s) for s in starts), key=lambda a: _bulk(local, a))
-    return _enclose(local, axes, frame)
+        return frame.rotation @ _turn_tight(local, np.eye(3), _STRAYS)
+    starts = (np.linalg.eigh(local.T @ local)[1], np.eye(3))
+    return frame.rotation @ min((_tumble(local, s) for s in starts), key=partial(_bulk, local))
 
 
 def rough_box(points: Floats, up: Floats | None) -> Box:
     """A box round all points (N > 0), for when time is short: a few of them choose its axes."""
-    frame = ObjectFrame.fit(spread_out(points, 256), up, None)
-    local = frame.to_local(points)
-    axes = _turn_tight(np.ascontiguousarray(spread_out(local, 256).T), np.eye(3))
-    return lengthwise(_enclose(local.T, axes, frame))
+    few = spread_out(points, 256)
+    frame = ObjectFrame.fit(few, up, None)
+    axes = frame.rotation @ _turn_tight(frame.to_local(few), np.eye(3))
+    return lengthwise(box_along(axes, points, np.ones(len(points), bool)))
 
 
-def _enclose(columns: Floats, axes: Floats, frame: ObjectFrame) -> Box:
-    along = axes.T @ columns
-    low, high = along.min(1), along.max(1)
-    centre = frame.to_world(axes @ (low + high) / 2)
-    return Box(centre, frame.rotation @ axes, (high - low) * frame.size)
-
-
-def _tumble(columns: Floats, axes: Floats) -> Floats:
+def _tumble(points: Floats, axes: Floats) -> Floats:
     """Tighten about each axis in turn, twice over."""
     for _ in range(6):
-        axes = _turn_tight(columns, np.roll(axes, 1, axis=1))
+        axes = _turn_tight(points, axes[:, [2, 0, 1]])
     return axes
 
 
-def _turn_tight(columns: Floats, axes: Floats, strays: float = 0.0) -> Floats:
-    """Turn axes about their third to the smallest footprint of points (3, N), coarse to fine."""
-    flat, yaw, skip = axes[:, :2].T @ columns, 0.0, int(strays * columns.shape[1])
-    for spread in (45, 3.5):
-        yaws = yaw + np.radians(np.linspace(-spread, spread, 15, endpoint=False) + spread / 15)
-        both = np.r_[yaws, yaws + np.pi / 2]
-        along = np.c_[np.cos(both), np.sin(both)] @ flat
-        if skip:
-            along = np.sort(along)[:, [skip, -1 - skip]]
-        sides = np.ptp(along, axis=1).reshape(2, -1)
-        best = (sides + 0.01).prod(0).argmin()
-        yaw = yaws[best]
-    yaw += np.pi / 2 * (sides[1, best] > sides[0, best])
+def _turn_tight(points: Floats, axes: Floats, strays: float = 0.0) -> Floats:
+    """Turn axes about their third to the smallest footprint, with its longer side first."""
+    yaw = _tightest_yaw(packed(axes[:, :2].T @ points.T), int(strays * len(points)))
     first = axes[:, :2] @ [np.cos(yaw), np.sin(yaw)]
-    return np.stack([first, np.cross(axes[:, 2], first), axes[:, 2]], axis=1)
+    return np.array([first, cross(axes[:, 2], first), axes[:, 2]]).T
 
 
-def _bulk(columns: Floats, axes: Floats) -> float:
+def _bulk(points: Floats, axes: Floats) -> float:
     """Volume, padded so that flat clouds still compare."""
-    return float((np.ptp(axes.T @ columns, axis=1) + 0.01).prod())
+    return float((np.ptp(axes.T @ points.T, axis=1) + _PADDING).prod())
+
+
+@loose_kernel
+def _tightest_yaw(flat: Floats, skip: int) -> float:
+    """Of points (2, N), searched coarse to fine."""
+    along, yaw, longer_side = np.empty(flat.shape[1]), 0.0, 0.0
+    for spread in (np.radians(45), np.radians(3.5)):
+        middle, smallest = yaw, np.inf
+        for trial in range(-7, 8):
+            turn = middle + spread * trial / 7.5
+            length = _breadth(along, flat, turn, skip)
+            width = _breadth(along, flat, turn + np.pi / 2, skip)
+            area = (length + _PADDING) * (width + _PADDING)
+            if area < smallest:
+                smallest, yaw, longer_side = area, turn, np.pi / 2 * (width > length)
+    return yaw + longer_side
+
+
+@loose_kernel
+def _breadth(along: Floats, flat: Floats, yaw: float, skip: int) -> float:
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    for i in range(len(along)):
+        along[i] = cos * flat[0, i] + sin * flat[1, i]
+    low, high = trimmed_range(along, skip)
+    return high - low
+
+
+@loose_kernel
+def _sides(along: Floats, observed: Mask) -> Floats:
+    sides, values = np.empty((2, 3)), np.empty(len(along))
+    for axis in range(3):
+        measured, inferred = 0, len(along)  # they fill `values` from its two ends
+        for i in range(len(along)):
+            inferred -= not observed[i]
+            values[measured if observed[i] else inferred] = along[i, axis]
+            measured += observed[i]
+        low, high = trimmed_range(values[:measured], np.int64(0))
+        lower, higher = trimmed_range(values[measured:], round(_FRINGE * (len(along) - measured)))
+        sides[0, axis], sides[1, axis] = min(low, lower), max(high, higher)
+    return sides

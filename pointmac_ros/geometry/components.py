@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pointmac_ros.geometry.arrays import Floats, Ints, kernel
+from pointmac_ros.geometry.arrays import Floats, Ints, packed
+from pointmac_ros.geometry.compiling import kernel
 
 _BITS = 21  # for each axis of a cell's key
 
@@ -19,7 +20,7 @@ def connected(points: Floats, gap: float) -> Ints:
     keys, cell_of = np.unique(
         cells.astype(np.int64) @ [1 << 2 * _BITS, 1 << _BITS, 1], return_inverse=True
     )
-    return _groups(np.ascontiguousarray(points, np.float64), keys, cell_of, gap)
+    return _groups(packed(points), keys, cell_of, float(gap))
 
 
 @kernel

@@ -1,13 +1,14 @@
-"""Neighbour searches: fused CPU kernels and their plain torch twins.
+"""The network's neighbour searches: fused CPU kernels and their plain torch twins.
 
-Clouds here hold a few thousand points at most, where a vectorised scan beats building a tree.
+Clouds here hold a few hundred points, where a vectorised scan beats any index.
 Queries are (B, Q, 3) and points (B, N, 3); ties go to the lower index.
 """
 
 import numpy as np
 import torch
 
-from pointmac_ros.geometry.arrays import Floats, Ints, as_columns, kernel
+from pointmac_ros.geometry.arrays import Floats, Ints, as_columns
+from pointmac_ros.geometry.compiling import kernel
 
 _MOST_PAIRS = 2**26  # at once; a training batch of the benchmarks' clouds has billions
 
@@ -20,29 +21,18 @@ def gather(values: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
 
 def nearest(queries: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
     """The index (B, Q) of each query's nearest point."""
-    if queries.is_cpu:
-        return torch.from_numpy(_nearest(as_columns(queries), as_columns(points))).long()
-    return nearest_torch(queries, points)
-
-
-def nearest_rows(queries: Floats, points: Floats) -> Ints:
-    """`nearest` for one pair of arrays, (Q, 3) and (N, 3)."""
-    return nearest(torch.from_numpy(queries)[None], torch.from_numpy(points)[None])[0].numpy()
+    if not queries.is_cpu:
+        return nearest_torch(queries, points)
+    found = map(nearest_columns, as_columns(queries), as_columns(points))
+    return torch.from_numpy(np.array(list(found), np.int64))
 
 
 def k_nearest(queries: torch.Tensor, points: torch.Tensor, k: int) -> torch.Tensor:
     """The indices (B, Q, k) of each query's k nearest points, nearest first."""
-    if queries.is_cpu:
-        return torch.from_numpy(_k_nearest(as_columns(queries), as_columns(points), k))
-    return k_nearest_torch(queries, points, k)
-
-
-def count_within(queries: torch.Tensor, points: torch.Tensor, radius: float) -> torch.Tensor:
-    """How many points (B, Q) lie closer than `radius` to each query."""
-    if queries.is_cpu:
-        counts = _count_within(as_columns(queries), as_columns(points), radius)
-        return torch.from_numpy(counts).long()
-    return count_within_torch(queries, points, radius)
+    if not queries.is_cpu:
+        return k_nearest_torch(queries, points, k)
+    pairs = zip(as_columns(queries), as_columns(points), strict=True)
+    return torch.from_numpy(np.array([k_nearest_columns(*pair, k) for pair in pairs]))
 
 
 def nearest_torch(queries: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
@@ -56,11 +46,6 @@ def k_nearest_torch(queries: torch.Tensor, points: torch.Tensor, k: int) -> torc
     return _squared_distances(queries, points).argsort(dim=-1, stable=True)[..., :k]
 
 
-def count_within_torch(queries: torch.Tensor, points: torch.Tensor, radius: float) -> torch.Tensor:
-    """The twin of `count_within` for any device."""
-    return (_squared_distances(queries, points) < radius**2).sum(-1)
-
-
 def _squared_distances(queries: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
     # Not `cdist`: its matrix product loses the small distances, which are the ones that matter.
     a, b = queries.detach().float()[:, :, None], points.detach().float()[:, None]
@@ -69,58 +54,40 @@ def _squared_distances(queries: torch.Tensor, points: torch.Tensor) -> torch.Ten
 
 
 @kernel
-def _nearest(queries: Floats, points: Floats) -> Ints:
-    batch, _, size = queries.shape
-    found = np.zeros((batch, size), np.int32)
-    for b in range(batch):
-        x, y, z, index = queries[b, 0], queries[b, 1], queries[b, 2], found[b]
-        best = np.full(size, np.inf, np.float32)
-        # With queries in the inner loop there is no reduction, so it vectorises and stays exact.
-        for j in range(points.shape[2]):
-            px, py, pz = points[b, 0, j], points[b, 1, j], points[b, 2, j]
-            for i in range(size):
-                dx, dy, dz = x[i] - px, y[i] - py, z[i] - pz
-                distance = dx * dx + dy * dy + dz * dz
-                closer = distance < best[i]
-                best[i] = min(best[i], distance)
-                index[i] = max(index[i], np.int32(j) if closer else np.int32(0))
+def nearest_columns(queries: Floats, points: Floats) -> Ints:
+    """`nearest` for one object, from float32 (3, Q) and (3, N)."""
+    x, y, z = queries[0], queries[1], queries[2]
+    best, found = np.full(len(x), np.inf, np.float32), np.zeros(len(x), np.int32)
+    # With queries in the inner loop there is no reduction, so it vectorises and stays exact.
+    for j in range(points.shape[1]):
+        px, py, pz = points[0, j], points[1, j], points[2, j]
+        for i in range(len(x)):
+            dx, dy, dz = x[i] - px, y[i] - py, z[i] - pz
+            distance = dx * dx + dy * dy + dz * dz
+            closer = distance < best[i]
+            best[i] = min(best[i], distance)
+            found[i] = max(found[i], np.int32(j) if closer else np.int32(0))
     return found
 
 
 @kernel
-def _k_nearest(queries: Floats, points: Floats, k: int) -> Ints:
-    batch, _, size = points.shape
-    found = np.zeros((batch, queries.shape[2], k), np.int64)
-    distances, best = np.empty(size, np.float32), np.empty(k, np.float32)
-    for b in range(batch):
-        x, y, z = points[b, 0], points[b, 1], points[b, 2]
-        for i in range(queries.shape[2]):
-            qx, qy, qz = queries[b, 0, i], queries[b, 1, i], queries[b, 2, i]
-            for j in range(size):
-                dx, dy, dz = qx - x[j], qy - y[j], qz - z[j]
-                distances[j] = dx * dx + dy * dy + dz * dz
-            best[:] = np.inf
-            index = found[b, i]
-            for j in range(size):
-                if distances[j] < best[k - 1]:
-                    slot = k - 1
-                    while slot > 0 and distances[j] < best[slot - 1]:
-                        best[slot], index[slot] = best[slot - 1], index[slot - 1]
-                        slot -= 1
-                    best[slot], index[slot] = distances[j], j
+def k_nearest_columns(queries: Floats, points: Floats, k: int) -> Ints:
+    """`k_nearest` for one object, from float32 (3, Q) and (3, N)."""
+    x, y, z = points[0], points[1], points[2]
+    found = np.zeros((queries.shape[1], k), np.int64)
+    distances, best = np.empty(len(x), np.float32), np.empty(k, np.float32)
+    for i in range(queries.shape[1]):
+        qx, qy, qz = queries[0, i], queries[1, i], queries[2, i]
+        for j in range(len(x)):
+            dx, dy, dz = qx - x[j], qy - y[j], qz - z[j]
+            distances[j] = dx * dx + dy * dy + dz * dz
+        best[:] = worst = np.float32(np.inf)
+        for j in range(len(x)):
+            if distances[j] < worst:
+                slot = k - 1
+                while slot > 0 and distances[j] < best[slot - 1]:
+                    best[slot], found[i, slot] = best[slot - 1], found[i, slot - 1]
+                    slot -= 1
+                best[slot], found[i, slot] = distances[j], j
+                worst = best[k - 1]
     return found
-
-
-@kernel
-def _count_within(queries: Floats, points: Floats, radius: float) -> Ints:
-    batch, _, size = queries.shape
-    counts = np.zeros((batch, size), np.int32)
-    limit = np.float32(radius * radius)
-    for b in range(batch):
-        x, y, z, count = queries[b, 0], queries[b, 1], queries[b, 2], counts[b]
-        for j in range(points.shape[2]):
-            px, py, pz = points[b, 0, j], points[b, 1, j], points[b, 2, j]
-            for i in range(size):
-                dx, dy, dz = x[i] - px, y[i] - py, z[i] - pz
-                count[i] += np.int32(dx * dx + dy * dy + dz * dz < limit)
-    return counts

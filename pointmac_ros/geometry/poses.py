@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats
+from pointmac_ros.geometry.clouds import transformed
 from pointmac_ros.geometry.rotations import rotate
 
 
@@ -20,7 +21,7 @@ class Pose:
         return cls(rotate(np.eye(3), quaternion).T, translation)
 
     def apply(self, points: Floats) -> Floats:
-        return points @ self.rotation.T + self.translation
+        return transformed(points, self.rotation.T, after=self.translation)
 
     def apply_to_plane(self, plane: Floats) -> Floats:
         normal = self.rotation @ plane[:3]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats, lengths, unit
-from pointmac_ros.geometry.neighbours import nearest_rows
 from pointmac_ros.geometry.poses import Pose
+from pointmac_ros.geometry.slabs import nearest_rows
 
 _ROUNDS = 15
 _TURN = np.radians(1.5)  # the error expected of odometry

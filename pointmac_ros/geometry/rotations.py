@@ -6,13 +6,17 @@ from pointmac_ros.geometry.arrays import Floats, unit
 
 
 def quaternion_of(rotation: Floats) -> Floats:
-    """The main eigenvector of 4qqᵀ, which has no special case at half turns."""
-    skew = (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
-    trace = np.trace(rotation)
-    outer = np.block(
-        [[rotation + rotation.T + (1 - trace) * np.eye(3), skew[:, None]], [skew, 1 + trace]]
+    """From the longest row of 4qqᵀ, so that half turns are no special case."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()
+    outer = np.array(
+        [
+            [1 + xx - yy - zz, xy + yx, xz + zx, zy - yz],
+            [xy + yx, 1 - xx + yy - zz, yz + zy, xz - zx],
+            [xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy],
+            [zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz],
+        ]
     )
-    quaternion = np.linalg.eigh(outer)[1][:, -1]
+    quaternion = unit(outer[outer.diagonal().argmax()])
     return -quaternion if quaternion[3] < 0 else quaternion
 
 

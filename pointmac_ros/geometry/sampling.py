@@ -3,7 +3,12 @@
 import numpy as np
 import torch
 
-from pointmac_ros.geometry.arrays import Floats, Ints, as_columns, kernel
+from pointmac_ros.geometry.arrays import Floats, Ints, as_columns
+from pointmac_ros.geometry.compiling import kernel
+
+# Gaps are kept as bits, by which floats that are not negative sort: integer maxima vectorise.
+_INFINITE = np.float32(np.inf).view(np.int32)
+_STRETCH = 256  # points whose widest gap is noted, so that only one stretch is searched for it
 
 
 def farthest_points(points: torch.Tensor, count: int, from_first: bool = False) -> torch.Tensor:
@@ -12,9 +17,10 @@ def farthest_points(points: torch.Tensor, count: int, from_first: bool = False) 
     Every prefix of the result is an even sample itself. With fewer than `count` distinct points,
     the tail repeats index 0. `from_first` starts at index 0 instead, as the benchmarks do.
     """
-    if points.is_cpu:
-        return torch.from_numpy(_farthest_points(as_columns(points), count, from_first))
-    return farthest_points_torch(points, count, from_first)
+    if not points.is_cpu:
+        return farthest_points_torch(points, count, from_first)
+    found = [farthest_columns(cloud, count, from_first) for cloud in as_columns(points)]
+    return torch.from_numpy(np.array(found))
 
 
 def farthest_points_torch(
@@ -31,34 +37,30 @@ def farthest_points_torch(
 
 
 @kernel
-def _farthest_points(clouds: Floats, count: int, from_first: bool) -> Ints:
-    batch, _, size = clouds.shape
-    chosen = np.empty((batch, count), np.int64)
-    gap = np.empty(size, np.float32)
-    # Non-negative floats sort like their bits, and only integer reductions vectorise exactly.
-    bits = gap.view(np.int32)
-    for b in range(batch):
-        x, y, z = clouds[b, 0], clouds[b, 1], clouds[b, 2]
-        for i in range(size):
-            gap[i] = x[i] * x[i] + y[i] * y[i] + z[i] * z[i]
-        for k in range(count):
-            newest = 0 if from_first and k == 0 else _first_largest(bits)
-            chosen[b, k] = newest
-            if k == 0:
-                gap[:] = np.inf
-            px, py, pz = x[newest], y[newest], z[newest]
-            for i in range(size):
-                dx, dy, dz = x[i] - px, y[i] - py, z[i] - pz
-                gap[i] = min(gap[i], dx * dx + dy * dy + dz * dz)
+def farthest_columns(cloud: Floats, count: int, from_first: bool) -> Ints:
+    """`farthest_points` for one cloud, float32 (3, N)."""
+    chosen, gaps = np.zeros(count, np.int64), np.full(cloud.shape[1], _INFINITE, np.int32)
+    if not from_first:
+        chosen[0] = _narrow(gaps.copy(), cloud, np.float32(0), np.float32(0), np.float32(0))
+    for k in range(1, count):
+        newest = chosen[k - 1]
+        chosen[k] = _narrow(gaps, cloud, cloud[0, newest], cloud[1, newest], cloud[2, newest])
     return chosen
 
 
 @kernel
-def _first_largest(values: Ints) -> int:
-    largest = values[0]
-    for i in range(len(values)):
-        largest = max(largest, values[i])
-    end = first = np.int32(len(values))
-    for i in range(len(values)):
-        first = min(first, np.int32(i) if values[i] == largest else end)
-    return int(first)
+def _narrow(gaps: Ints, cloud: Floats, px: np.float32, py: np.float32, pz: np.float32) -> int:
+    """Lower each gap to its squared distance from a new point, and find the first widest."""
+    widest, where = np.int32(-1), 0
+    for start in range(0, len(gaps), _STRETCH):
+        part, widest_here = slice(start, start + _STRETCH), np.int32(0)
+        x, y, z, own = cloud[0][part], cloud[1][part], cloud[2][part], gaps[part]
+        for i in range(len(own)):
+            dx, dy, dz = x[i] - px, y[i] - py, z[i] - pz
+            own[i] = gap = min(own[i], np.float32(dx * dx + dy * dy + dz * dz).view(np.int32))
+            widest_here = max(widest_here, gap)
+        if widest_here > widest:
+            widest, where = widest_here, start
+    while gaps[where] < widest:
+        where += 1
+    return where
