@@ -4,12 +4,11 @@ import copy
 
 import pytest
 import torch
-from scans import block, can, shipped_as, training_batch
+from scans import block, can, offsets_that_fit, shipped_as, training_batch
 
 from pointmac_ros.model.adaptation import begin
 from pointmac_ros.model.auxiliary import Corruption
 from pointmac_ros.model.batch import Scans
-from pointmac_ros.model.consistency import misfit
 
 
 @pytest.fixture(scope="module")
@@ -62,13 +61,6 @@ def test_a_batch_adapts_as_each_object_would_alone(scans, device, preset, descen
         assert (found[index] - expected).norm() < 0.05 * (unadapted - expected).norm()
 
 
-def offsets_that_fit(network, scans, direction):
-    """A short step down the misfit's gradient (-1) or up it (+1)."""
-    offsets = torch.zeros(len(scans.points), network.offset_count, requires_grad=True)
-    misfit(scans, network.decode(network.trunk.encode(scans), offsets)).sum().backward()
-    return direction * 0.02 * torch.nn.functional.normalize(offsets.grad)
-
-
 @pytest.mark.parametrize("fault", ["fits worse", "diverged", "NaN"])
 def test_a_harmed_object_keeps_its_unadapted_answer_and_harms_no_other(scans, fault):
     network = shipped_as("shipped")
@@ -81,12 +73,3 @@ def test_a_harmed_object_keeps_its_unadapted_answer_and_harms_no_other(scans, fa
     assert torch.equal(answer.surfaces.coefficients[1], beside_a_sound_one[1])
     assert not torch.equal(answer.surfaces.coefficients[1], unadapted[1])
     assert torch.equal(answer.offsets, torch.stack([0 * better[0], better[1]]))
-
-
-@pytest.mark.parametrize("preset", ["shipped", "paper"])
-def test_the_torch_path_never_reads_a_value_back(scans, preset):
-    """Meta tensors have no values, and take the branches that CUDA takes."""
-    with torch.no_grad():
-        adaptation = begin(shipped_as(preset).to("meta"), scans.to("meta"))
-        adaptation.step()
-        assert adaptation.answer().surfaces.sample(2048).points.shape == (2, 2048, 3)

@@ -12,7 +12,7 @@ from pointmac_ros.model.encoder import Features
 from pointmac_ros.model.network import Network, PointMAC
 from pointmac_ros.model.pcn import Folds
 
-_FARTHEST_MOVE = 0.25  # of the patches on average, in object sizes; beyond it steps have diverged
+FARTHEST_MOVE = 0.25  # of the patches on average, in object sizes; beyond it steps have diverged
 
 
 class Answer(NamedTuple):
@@ -57,9 +57,7 @@ class Adaptation:
         before, after = (self._network.decode(self._clean, o) for o in (None, self.offsets))
         moved = (after.centres - before.centres).norm(dim=-1).mean(1)
         # NaN fails both comparisons.
-        kept = (moved < _FARTHEST_MOVE) & (
-            misfit(self._scans, after) <= misfit(self._scans, before)
-        )
+        kept = (moved < FARTHEST_MOVE) & (misfit(self._scans, after) <= misfit(self._scans, before))
         patches = Patches(*(_where(kept, *pair) for pair in zip(after, before, strict=True)))
         return Answer(patches, _where(kept, self.offsets, torch.zeros_like(self.offsets)))
 
@@ -68,7 +66,8 @@ class NoAdaptation:
     """Stands in for `Adaptation` with the baselines, which have nothing to adapt."""
 
     def __init__(self, network: Network, scans: Scans) -> None:
-        self._answer = Answer(network(scans), scans.points.new_zeros(len(scans.points), 0))
+        self.offsets = scans.points.new_zeros(len(scans.points), 0)
+        self._answer = Answer(network(scans), self.offsets)
 
     def step(self) -> None:
         """Changes nothing."""

@@ -11,7 +11,8 @@ from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.layers import Block, mlp
 
 _MASK_RATE = 0.3
-_UPSAMPLING = 4
+UPSAMPLING = 4
+DENOISING_REACH = 0.1  # in object sizes
 _FOLD_SIDE = 12
 
 
@@ -73,11 +74,15 @@ class MaskedReconstruction(nn.Module):
     ) -> torch.Tensor:
         centroids = self.position(3 * points[:, : shared.shape[1]])
         code = self.block(torch.cat([shared, centroids], dim=1).float(), mask).max(1).values
-        ticks = torch.linspace(-1, 1, _FOLD_SIDE, device=points.device)
-        sheet = torch.cartesian_prod(ticks, ticks)
+        sheet = flat_sheet(points.device)
         for fold in self.folds:
             sheet = fold(sheet, code)
         return sheet.float() / 3
+
+
+def flat_sheet(device: torch.device) -> torch.Tensor:
+    ticks = torch.linspace(-1, 1, _FOLD_SIDE, device=device)
+    return torch.cartesian_prod(ticks, ticks)
 
 
 class _Fold(nn.Module):
@@ -98,7 +103,7 @@ class ArtifactDenoising(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.local = nn.Linear(config.width, config.aux_width)
-        self.refine = mlp(2 * config.aux_width, config.aux_width, 3 * _UPSAMPLING)
+        self.refine = mlp(2 * config.aux_width, config.aux_width, 3 * UPSAMPLING)
 
     def forward(
         self, shared: torch.Tensor, centres: torch.Tensor, tokens: torch.Tensor
@@ -106,7 +111,7 @@ class ArtifactDenoising(nn.Module):
         local = self.local(tokens)
         context = (local @ shared.mT * local.shape[-1] ** -0.5).softmax(-1) @ shared
         offsets = self.refine(torch.cat([local, context], dim=-1)).float().unflatten(-1, (-1, 3))
-        return (centres[:, :, None] + 0.1 * offsets).flatten(1, 2)
+        return (centres[:, :, None] + DENOISING_REACH * offsets).flatten(1, 2)
 
 
 class BiAux(nn.Module):
@@ -137,4 +142,4 @@ class BiAux(nn.Module):
             self.reconstruction(self.integrator(tokens), points, corruption.mask),
             self.denoising(self.integrator(noisy_tokens), noisy_centres, noisy_tokens),
         )
-        return torch.stack([chamfer(out, points[:, : _UPSAMPLING * count]) for out in outputs], 1)
+        return torch.stack([chamfer(out, points[:, : UPSAMPLING * count]) for out in outputs], 1)

@@ -15,11 +15,13 @@ from pointmac_ros.model.batch import FACTS, Scans, Surface
 from pointmac_ros.model.decoder import Patches
 from pointmac_ros.model.layers import quiet_linear
 
-_MEASURED, _PREDICTED = 256, 384  # points compared
+MEASURED, PREDICTED = 256, 384  # points compared
 # In object sizes.
-_SPACING = 0.06  # between predicted points
-_RAY_RADIUS = 0.04
-_NOISE = 0.03  # penalties grow as the square below this, and linearly above
+SPACING = 0.06  # between predicted points
+RAY_RADIUS = 0.04
+NOISE = 0.03  # penalties grow as the square below this, and linearly above
+ALONG_RAY = 0.02  # of squared distance along a ray still counts, which keeps gathered views apart
+MOST_LOG_TRUST = 4
 
 
 class _Evidence(NamedTuple):
@@ -37,13 +39,13 @@ class Consistency(nn.Module):
 
     def forward(self, scans: Scans, patches: Patches) -> torch.Tensor:
         """The loss (B,)."""
-        surface = patches.sample(_PREDICTED)
+        surface = patches.sample(PREDICTED)
         return self.fit(_fit(scans, surface), scans) + self.space(_space(scans, surface), scans)
 
 
 def misfit(scans: Scans, patches: Patches) -> torch.Tensor:
     """How far (B,) the measured points lie from the surface, with nothing learned in between."""
-    return _penalty(_fit(scans, patches.sample(_PREDICTED)).breaches).mean((1, 2))
+    return _penalty(_fit(scans, patches.sample(PREDICTED)).breaches).mean((1, 2))
 
 
 class _Trust(nn.Module):
@@ -57,19 +59,20 @@ class _Trust(nn.Module):
     def forward(self, evidence: _Evidence, scans: Scans) -> torch.Tensor:
         facts = scans.facts[:, None].expand(-1, evidence.clues.shape[1], -1)
         log_weights = self.level + self.judge(torch.cat([evidence.clues.detach(), facts], dim=-1))
-        return (log_weights.clamp(max=4).exp() * _penalty(evidence.breaches)).sum(-1).mean(1)
+        weights = log_weights.clamp(max=MOST_LOG_TRUST).exp()
+        return (weights * _penalty(evidence.breaches)).sum(-1).mean(1)
 
 
 def _fit(scans: Scans, surface: Surface) -> _Evidence:
     """A measured point should lie on the surface: not above it, and not beyond its edge."""
-    points, rays = scans.points[:, :_MEASURED], scans.rays[:, :_MEASURED]
+    points, rays = scans.points[:, :MEASURED], scans.rays[:, :MEASURED]
     closest = nearest(points, surface.points)
     offsets, normals = points - gather(surface.points, closest), gather(surface.normals, closest)
     height, distance = _dot(offsets, normals.detach()), offsets.norm(dim=-1, keepdim=True)
     doubt = gather(surface.uncertainty[..., None], closest)
     clues = [*map(_squash, (height, distance, doubt)), _dot(normals, rays), normals[..., 2:]]
     return _Evidence(
-        torch.cat([height, (distance - _SPACING).relu()], dim=-1),
+        torch.cat([height, (distance - SPACING).relu()], dim=-1),
         torch.cat([*clues, 2 * points], dim=-1),
     )
 
@@ -77,32 +80,34 @@ def _fit(scans: Scans, surface: Surface) -> _Evidence:
 def _space(scans: Scans, surface: Surface) -> _Evidence:
     """A predicted point should not lie before the scan, beside it, or below the support."""
     points, normals = surface.points, surface.normals
-    hits, rays = scans.points[:, :_MEASURED], scans.rays[:, :_MEASURED]
+    hits, rays = scans.points[:, :MEASURED], scans.rays[:, :MEASURED]
     closest = _nearest_ray(points.detach(), hits, rays)
     offsets, ray = points - gather(hits, closest), gather(rays, closest)
     behind = _dot(offsets, ray)
     sideways = offsets - behind * ray
     aside, outward = sideways.norm(dim=-1, keepdim=True), functional.normalize(sideways, dim=-1)
     height = scans.heights(points)
-    on_ray = torch.exp(-((aside.detach() / _RAY_RADIUS) ** 2))
-    breaches = [-behind * on_ray, (aside - _RAY_RADIUS / 2) * _dot(ray, ray), -height]
+    on_ray = torch.exp(-((aside.detach() / RAY_RADIUS) ** 2))
+    breaches = [-behind * on_ray, (aside - RAY_RADIUS / 2) * _dot(ray, ray), -height]
     lengths = map(_squash, (behind, aside, height, surface.uncertainty[..., None]))
     clues = [*lengths, _dot(normals, ray), _dot(normals, outward), outward, normals, 2 * points]
     return _Evidence(torch.cat(breaches, dim=-1).relu(), torch.cat(clues, dim=-1))
 
 
 def _nearest_ray(points: torch.Tensor, hits: torch.Tensor, rays: torch.Tensor) -> torch.Tensor:
-    """Distance along a ray still counts a little, which keeps gathered views apart."""
+    # These sums nearly cancel, which TF32 would turn to noise.
+    points, hits, rays = points.double(), hits.double(), rays.double()
     along = points @ rays.mT - _dot(hits, rays).mT
-    return (_dot(hits, hits).mT - 2 * points @ hits.mT - 0.98 * along * along).argmin(-1)
+    apart = _dot(hits, hits).mT - 2 * points @ hits.mT
+    return (apart - (1 - ALONG_RAY) * along * along).argmin(-1)
 
 
 def _penalty(breach: torch.Tensor) -> torch.Tensor:
-    return (breach * breach + _NOISE**2).sqrt() - _NOISE
+    return (breach * breach + NOISE**2).sqrt() - NOISE
 
 
 def _squash(length: torch.Tensor) -> torch.Tensor:
-    return torch.asinh(length / _NOISE)
+    return torch.asinh(length / NOISE)
 
 
 def _dot(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:

@@ -15,10 +15,10 @@ from pointmac_ros.model.batch import Surface
 from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.layers import Block, PositionEmbedding, mlp, proximity_bias, quiet_linear
 
-_TERMS = 6  # 1, u, v, uv, u², v²
-_CHANNELS = 7  # position, normal, log uncertainty
-_REACH = 0.1  # of a correction or a patch, in object sizes
-_TYPICAL_ERROR = 0.02
+TERMS = 6  # 1, u, v, uv, u², v²
+CHANNELS = 7  # position, normal, log uncertainty
+REACH = 0.1  # of a correction or a patch, in object sizes
+TYPICAL_ERROR, WIDEST_LOG_ERROR = 0.02, 6
 
 
 class Patches(NamedTuple):
@@ -34,13 +34,18 @@ class Patches(NamedTuple):
     def sample(self, count: int, shift: torch.Tensor | float = 0.5) -> Surface:
         """At least `count` points, on a lattice that `shift` (2,) slides over each patch."""
         each = math.ceil(count / self.coefficients.shape[1])
-        index = torch.arange(each, device=self.coefficients.device)[:, None]
-        lattice = torch.cat([index / each, index * 0.6180339887], dim=1)
-        u, v = (2 * ((lattice + shift / each) % 1) - 1).unbind(1)
-        terms = torch.stack([torch.ones_like(u), u, v, u * v, u * u - 1 / 3, v * v - 1 / 3], dim=1)
+        terms = lattice_terms(each, shift, self.coefficients.device)
         points, normals, log_error = (terms @ self.coefficients).flatten(1, 2).split(3, dim=-1)
-        uncertainty = _TYPICAL_ERROR * log_error[..., 0].clamp(-6, 6).exp()
-        return Surface(points, functional.normalize(normals, dim=-1), uncertainty)
+        error = log_error[..., 0].clamp(-WIDEST_LOG_ERROR, WIDEST_LOG_ERROR).exp()
+        return Surface(points, functional.normalize(normals, dim=-1), TYPICAL_ERROR * error)
+
+
+def lattice_terms(count: int, shift: torch.Tensor | float, device: torch.device) -> torch.Tensor:
+    """(count, terms): the monomials at evenly spread places of the square."""
+    index = torch.arange(count, device=device)[:, None]
+    lattice = torch.cat([index / count, index * 0.6180339887], dim=1)
+    u, v = (2 * ((lattice + shift / count) % 1) - 1).unbind(1)
+    return torch.stack([torch.ones_like(u), u, v, u * v, u * u - 1 / 3, v * v - 1 / 3], dim=1)
 
 
 class Decoder(nn.Module):
@@ -56,7 +61,7 @@ class Decoder(nn.Module):
         self.blocks = nn.ModuleList(Block(width, config.heads) for _ in range(depth))
         self.moves = nn.ModuleList(quiet_linear(width, 3) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
-        self.unfold = mlp(width, 2 * width, config.patches_per_anchor * _TERMS * _CHANNELS)
+        self.unfold = mlp(width, 2 * width, config.patches_per_anchor * TERMS * CHANNELS)
 
     def forward(self, centres: torch.Tensor, tokens: torch.Tensor) -> Patches:
         code = self.code(torch.cat([tokens.max(1).values, tokens.mean(1)], dim=-1))
@@ -66,9 +71,9 @@ class Decoder(nn.Module):
             here = anchors[-1]
             bias = proximity_bias(here, torch.cat([here, centres], dim=1), self.config.heads)
             queries = block(queries + position(here.detach()), bias, tokens)
-            anchors.append(here + _REACH * move(queries).float())
+            anchors.append(here + REACH * move(queries).float())
         raw = self.unfold(self.norm(queries + self.positions[-1](anchors[-1].detach())))
-        shape, rest = raw.float().unflatten(-1, (-1, _TERMS, _CHANNELS)).split([3, 4], dim=-1)
-        origin = functional.pad(anchors[-1][:, :, None, None], (0, 0, 0, _TERMS - 1))
-        coefficients = torch.cat([origin + _REACH * shape, rest], dim=-1).flatten(1, 2)
+        shape, rest = raw.float().unflatten(-1, (-1, TERMS, CHANNELS)).split([3, 4], dim=-1)
+        origin = functional.pad(anchors[-1][:, :, None, None], (0, 0, 0, TERMS - 1))
+        coefficients = torch.cat([origin + REACH * shape, rest], dim=-1).flatten(1, 2)
         return Patches(coefficients, torch.stack(anchors, dim=1))

@@ -16,7 +16,7 @@ from pointmac_ros.model.batch import FACTS, Scans
 from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.layers import Block, PositionEmbedding, mlp, proximity_bias, quiet_linear
 
-_NEIGHBOURHOOD = 0.1  # a typical radius, in object sizes
+NEIGHBOURHOOD = 0.1  # a typical radius, in object sizes
 
 
 class Features(NamedTuple):
@@ -71,7 +71,7 @@ class Trunk(nn.Module):
     def forward(self, scans: Scans, members: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         count = self.config.tokens
         centres = scans.points[:, :count]
-        shapes = self.point((members - centres[:, :, None]) / _NEIGHBOURHOOD).max(2).values
+        shapes = self.point((members - centres[:, :, None]) / NEIGHBOURHOOD).max(2).values
         heights = scans.heights(centres)
         context = self.context(torch.cat([scans.facts, 2 * scans.plane, scans.rays.mean(1)], -1))
         tokens = (

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-_OCTAVES = 4
+OCTAVES = 4
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -24,10 +24,10 @@ class PositionEmbedding(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.project = nn.Linear(3 + 6 * _OCTAVES, width)
+        self.project = nn.Linear(3 + 6 * OCTAVES, width)
 
     def forward(self, positions: torch.Tensor) -> torch.Tensor:
-        frequencies = 2.0 ** torch.arange(1, _OCTAVES + 1, device=positions.device)
+        frequencies = torch.arange(1, OCTAVES + 1, device=positions.device).exp2()
         phases = (positions[..., None] * frequencies).flatten(-2)
         return self.project(torch.cat([3 * positions, phases.sin(), phases.cos()], dim=-1))
 
@@ -38,8 +38,11 @@ def proximity_bias(queries: torch.Tensor, keys: torch.Tensor, heads: int) -> tor
     distances = torch.cdist(
         queries.detach(), keys.detach(), compute_mode="donot_use_mm_for_euclid_dist"
     )
-    slopes = 14 * torch.linspace(0, 1, heads, device=queries.device) ** 2
-    return distances[:, None] * -slopes[:, None, None]
+    return distances[:, None] * -proximity_slopes(heads, queries.device)[:, None, None]
+
+
+def proximity_slopes(heads: int, device: torch.device | None = None) -> torch.Tensor:
+    return 14 * torch.linspace(0, 1, heads, device=device) ** 2
 
 
 class Block(nn.Module):

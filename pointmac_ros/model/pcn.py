@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 from pointmac_ros.model.batch import Scans, Surface
 from pointmac_ros.model.config import ModelConfig
+from pointmac_ros.model.decoder import TERMS, WIDEST_LOG_ERROR
 
 _CODE, _COARSE, _GRID, _SPAN = 1024, 1024, 4, 0.05
 
@@ -18,7 +20,7 @@ def _layers(*widths: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-class _Conditioned(nn.Module):
+class Conditioned(nn.Module):
     """Layers on each point joined with its object's code, which is projected only once."""
 
     def __init__(self, inputs: int, code: int, *widths: int) -> None:
@@ -36,6 +38,13 @@ class Folds(NamedTuple):
     coarse: torch.Tensor
     code: torch.Tensor
     fold: nn.Module
+
+    @property
+    def coefficients(self) -> torch.Tensor:
+        """As `Patches` would hold them: each a single point, with no uncertainty to speak of."""
+        points = functional.pad(self.sample(2 * _COARSE).points, (0, 3))
+        constants = functional.pad(points, (0, 1), value=-WIDEST_LOG_ERROR)
+        return functional.pad(constants[:, :, None], (0, 0, 0, TERMS - 1))
 
     def sample(self, count: int, shift: torch.Tensor | float = 0.0) -> Surface:
         """The whole 4 x 4 grid at 16,384 points; for fewer, cells of it that `shift` chooses.
@@ -59,9 +68,9 @@ class PCN(nn.Module):
         super().__init__()
         self.config = config
         self.local = _layers(3, 128, 256)
-        self.informed = _Conditioned(256, 256, 512, _CODE)
+        self.informed = Conditioned(256, 256, 512, _CODE)
         self.coarse = _layers(_CODE, 1024, 1024, 3 * _COARSE)
-        self.fold = _Conditioned(5, _CODE, 512, 512, 3)
+        self.fold = Conditioned(5, _CODE, 512, 512, 3)
 
     def forward(self, scans: Scans) -> Folds:
         local = self.local(scans.points)

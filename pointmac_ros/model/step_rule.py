@@ -23,10 +23,12 @@ class StepRule(nn.Module):
         self.log_rates = nn.Parameter(torch.tensor(list(_RATES.values())).log())
         self.log_longest = nn.Parameter(torch.tensor(math.log(_LONGEST)))
 
-    def forward(self, gradient: torch.Tensor) -> torch.Tensor:
+    def rates_by_row(self) -> torch.Tensor:
         rates = self.log_rates.exp()
-        by_row = torch.cat([rates[:1].expand(len(self.columns)), rates[1:]])
-        step = by_row[:, None] * gradient.unflatten(1, (len(self.rows), -1))
+        return torch.cat([rates[:1].expand(len(self.columns)), rates[1:]])
+
+    def forward(self, gradient: torch.Tensor) -> torch.Tensor:
+        step = self.rates_by_row()[:, None] * gradient.unflatten(1, (len(self.rows), -1))
         step = step + self.rows @ step
         step = (step + step @ self.columns).flatten(1)
         return step * (1 + (step / self.log_longest.exp()).square().sum(1, keepdim=True)).rsqrt()

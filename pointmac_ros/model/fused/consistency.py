@@ -1,0 +1,179 @@
+"""The gradient of the losses from the sensor's geometry. Only positions get one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pointmac_ros.geometry.arrays import Floats, Ints
+from pointmac_ros.geometry.compiling import kernel, loose_kernel
+from pointmac_ros.geometry.neighbours import nearest_columns
+from pointmac_ros.model import consistency
+from pointmac_ros.model.batch import FACTS
+from pointmac_ros.model.consistency import (
+    ALONG_RAY,
+    MEASURED,
+    MOST_LOG_TRUST,
+    NOISE,
+    PREDICTED,
+    RAY_RADIUS,
+    SPACING,
+)
+from pointmac_ros.model.fused.decoder import sample, sample_back
+from pointmac_ros.model.fused.encoder import Scan
+from pointmac_ros.model.fused.layers import Sequential
+from pointmac_ros.model.fused.matrices import flipped, matrix_of
+
+Vector = tuple[float, float, float]
+
+
+class _Evidence(NamedTuple):
+    breaches: Floats
+    """(kinds, points)"""
+    clues: Floats
+    """(clues, points), with room below for the facts."""
+    slopes: Floats
+    """(kinds, points, 3): how each breach grows as its sample moves."""
+    samples: Ints
+    """(points,): which sample that is."""
+
+
+class Comparison:
+    """A surface beside its scan."""
+
+    def __init__(self, scan: Scan, coefficients: Floats) -> None:
+        self.scan, self.coefficients = scan, coefficients
+        self.surface = flipped(sample(coefficients, PREDICTED))
+        self.hits, self.rays = scan.first(MEASURED), scan.rays[:, :MEASURED].copy()
+        closest = nearest_columns(self.hits, self.surface[:3])
+        self.fit = _Evidence(*_fit(self.hits, self.rays, self.surface, closest), closest)
+        self.misfit = float(np.hypot(self.fit.breaches, NOISE).mean(dtype=float) - NOISE)
+
+
+class Consistency:
+    def __init__(self, twin: consistency.Consistency) -> None:
+        self._trusts = [
+            (matrix_of(trust.level), Sequential(trust.judge)) for trust in (twin.fit, twin.space)
+        ]
+
+    def gradient(self, compared: Comparison) -> Floats:
+        """Of the coefficients' positions."""
+        scan, surface = compared.scan, compared.surface
+        found = _space(compared.hits, compared.rays, scan.plane, surface)
+        space = _Evidence(*found, np.arange(surface.shape[1], dtype=np.int32))
+        pulls = np.zeros((surface.shape[1], 3), np.float32)
+        for (level, judge), evidence in zip(self._trusts, (compared.fit, space), strict=True):
+            breaches, clues, slopes, samples = evidence
+            clues[-FACTS:] = scan.facts[:, None]
+            trust = np.exp(np.minimum(level + judge.of(clues), MOST_LOG_TRUST))
+            _pull(pulls, trust, breaches, slopes, samples)
+        return sample_back(compared.coefficients, pulls)
+
+
+@kernel
+def _pull(pulls: Floats, trust: Floats, breaches: Floats, slopes: Floats, samples: Ints) -> None:
+    for kind in range(len(breaches)):
+        for i, breach in enumerate(breaches[kind]):
+            force = trust[kind, i] * breach / np.sqrt(breach**2 + NOISE**2) / len(samples)
+            for axis in range(3):
+                pulls[samples[i], axis] += force * slopes[kind, i, axis]
+
+
+@kernel
+def _fit(
+    hits: Floats, rays: Floats, surface: Floats, closest: Ints
+) -> tuple[Floats, Floats, Floats]:
+    breaches, clues, slopes = _blank(2, 8, len(closest))
+    for i, j in enumerate(closest):
+        hit, normal = _at(hits, 0, i), _at(surface, 3, j)
+        offset = _less(hit, _at(surface, 0, j), 1.0)
+        height, distance = _dot(offset, normal), np.sqrt(_dot(offset, offset))
+        breaches[0, i], breaches[1, i] = height, max(distance - SPACING, 0)
+        lengths = (_squash(height), _squash(distance), _squash(float(surface[6, j])))
+        for row, clue in enumerate((*lengths, _dot(normal, _at(rays, 0, i)), normal[2])):
+            clues[row, i] = clue
+        for axis in range(3):
+            clues[5 + axis, i] = 2 * hit[axis]
+            slopes[0, i, axis] = -normal[axis]
+            slopes[1, i, axis] = -offset[axis] / max(distance, SPACING)
+    return breaches, clues, slopes
+
+
+@kernel
+def _space(
+    hits: Floats, rays: Floats, plane: Floats, surface: Floats
+) -> tuple[Floats, Floats, Floats]:
+    breaches, clues, slopes = _blank(3, 15, surface.shape[1])
+    up = (np.float64(plane[0]), np.float64(plane[1]), np.float64(plane[2]))
+    for i, j in enumerate(_nearest_rays(surface, hits, rays)):
+        point, normal, ray = _at(surface, 0, i), _at(surface, 3, i), _at(rays, 0, j)
+        offset = _less(point, _at(hits, 0, j), 1.0)
+        behind, height = _dot(offset, ray), _dot(point, up) + plane[3]
+        sideways = _less(offset, ray, behind)
+        aside = np.sqrt(_dot(sideways, sideways))
+        inverse, on_ray = 1 / max(aside, 1e-12), np.exp(-((aside / RAY_RADIUS) ** 2))
+        beside = (aside - RAY_RADIUS / 2) * _dot(ray, ray)
+        for kind, breach in enumerate((-behind * on_ray, beside, -height)):
+            breaches[kind, i] = max(breach, 0)
+        lengths = (_squash(behind), _squash(aside), _squash(height), _squash(float(surface[6, i])))
+        for row, clue in enumerate((*lengths, _dot(normal, ray), inverse * _dot(normal, sideways))):
+            clues[row, i] = clue
+        for axis in range(3):
+            clues[6 + axis, i] = slopes[1, i, axis] = inverse * sideways[axis]
+            clues[9 + axis, i], clues[12 + axis, i] = normal[axis], 2 * point[axis]
+            slopes[0, i, axis], slopes[2, i, axis] = -on_ray * ray[axis], -up[axis]
+    return breaches, clues, slopes
+
+
+@loose_kernel
+def _nearest_rays(points: Floats, hits: Floats, rays: Floats) -> Ints:
+    x, y, z = points[0], points[1], points[2]
+    best, found = np.full(len(x), np.inf, np.float32), np.zeros(len(x), np.int32)
+    for j in range(hits.shape[1]):
+        hx, hy, hz, rx, ry, rz = (
+            hits[0, j],
+            hits[1, j],
+            hits[2, j],
+            rays[0, j],
+            rays[1, j],
+            rays[2, j],
+        )
+        for i in range(len(x)):
+            dx, dy, dz = x[i] - hx, y[i] - hy, z[i] - hz
+            along = dx * rx + dy * ry + dz * rz
+            distance = dx * dx + dy * dy + dz * dz - np.float32(1 - ALONG_RAY) * along * along
+            found[i] = max(found[i], np.int32(j) if distance < best[i] else np.int32(0))
+            best[i] = min(best[i], distance)
+    return found
+
+
+@kernel
+def _blank(kinds: int, clues: int, points: int) -> tuple[Floats, Floats, Floats]:
+    return (
+        np.empty((kinds, points), np.float32),
+        np.empty((clues + FACTS, points), np.float32),
+        np.empty((kinds, points, 3), np.float32),
+    )
+
+
+@kernel
+def _at(columns: Floats, row: int, i: int) -> Vector:
+    return (
+        np.float64(columns[row, i]),
+        np.float64(columns[row + 1, i]),
+        np.float64(columns[row + 2, i]),
+    )
+
+
+@kernel
+def _less(a: Vector, b: Vector, times: float) -> Vector:
+    return a[0] - times * b[0], a[1] - times * b[1], a[2] - times * b[2]
+
+
+@kernel
+def _dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@kernel
+def _squash(length: float) -> float:
+    return np.arcsinh(length / NOISE)
