@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from scans import HINTS, SENSOR, can, cluster_of, seen
+from scans import HINTS, SENSOR, can, cluster_of, seen, shipped_as
 
-from pointmac_ros import AdaptationState, Cluster, Completer, InputError
+from pointmac_ros import AdaptationState, Cluster, Completer, InputError, Limits
 
 RNG = np.random.default_rng(0)
 BALL = RNG.normal(size=(500, 3))
@@ -51,8 +51,9 @@ def test_nan_and_inf_are_ignored_in_points_and_in_their_origins(completer):
 
 
 def test_a_surface_that_misses_its_scan_is_a_poor_fit():
-    completer, cluster = Completer.load(device="cpu"), cluster_of(can())
-    completer._network.decoder.start += 5
+    network, cluster = shipped_as("shipped"), cluster_of(can())
+    network.decoder.start += 5
+    completer = Completer(network, torch.device("cpu"), Limits())
     (result,) = completer.complete([cluster], steps=1)
     assert (result.status, result.steps, result.state) == ("poor_fit", 1, None)
     np.testing.assert_array_equal(result.points, cluster.points)

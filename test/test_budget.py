@@ -4,11 +4,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scans import SENSOR, can, cluster_of
+import torch
+from scans import HINTS, SENSOR, can, cluster_of, seen, shipped_as
 
-from pointmac_ros import Completer
-from pointmac_ros.completion import budget, jobs
+from pointmac_ros import Cluster, Completer, Limits
+from pointmac_ros.bench.scenes import as_frame, scene
+from pointmac_ros.completion import batch_engine, budget, core_engine, jobs
 from pointmac_ros.completion import completer as completer_module
+from pointmac_ros.model import adaptation, runner
+from pointmac_ros.model.fused.adaptation import FusedAdaptation
 from pointmac_ros.pipeline import pipeline
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.settings import Settings
@@ -18,61 +22,97 @@ from pointmac_ros.pipeline.settings import Settings
 def clock(monkeypatch):
     """For each object, admitting takes 2 ms, a step 1 ms and finishing 3 ms, times `slowness`."""
     clock = SimpleNamespace(ms=0.0, slowness=1)
-    for module in (budget, pipeline):
+    for module in (batch_engine, budget, completer_module, pipeline, runner):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.ms / 1000))
 
     def charge(owner, name, ms):
         real = getattr(owner, name)
 
         def charged(first, *rest):
-            clock.ms += clock.slowness * ms * (len(first) if owner is jobs.JobBatch else 1)
+            objects = 1 + len(first.offsets) if owner is adaptation.Adaptation else 1  # and a start
+            clock.ms += clock.slowness * ms * objects
             return real(first, *rest)
 
         monkeypatch.setattr(owner, name, charged)
 
-    charge(completer_module, "admit", 2)
-    charge(jobs.JobBatch, "step", 1)
-    charge(jobs.JobBatch, "finish", 3)
+    monkeypatch.setattr(core_engine, "_ENCODING", 0)  # here, the first step costs like the others
+    charge(jobs, "clean", 2)
+    charge(FusedAdaptation, "step", 1)
+    charge(adaptation.Adaptation, "step", 1)
+    charge(jobs, "restore", 3)
     clock.charge = charge
     return clock
 
 
-@pytest.fixture
-def timed(clock):
-    completer = Completer.load(device="cpu")
+def rehearsed(completer):
+    """One that has seen enough of the tests' object to know its costs well."""
     completer.warm_up()
+    for _ in range(20):
+        completer.complete([cluster_of(can())], steps=1)
     return completer
 
 
-@pytest.mark.parametrize(
-    ("budget_ms", "completed", "steps"), [(0, 0, 0), (11, 2, 0), (21, 4, 0), (29, 4, 2), (99, 4, 3)]
-)
-def test_objects_come_before_steps_and_the_budget_holds(timed, clock, budget_ms, completed, steps):
-    cluster, start = cluster_of(can()), clock.ms
-    results = timed.complete([cluster] * 4, steps=3, budget_ms=budget_ms)
-    assert clock.ms - start <= budget_ms
-    assert [r.status for r in results] == ["completed"] * completed + ["out_of_time"] * (
-        4 - completed
-    )
-    assert max(r.steps for r in results) == steps
-    for late in results[completed:]:
-        np.testing.assert_array_equal(late.points, cluster.points)
+@pytest.fixture
+def timed(clock):
+    return rehearsed(Completer.load(device="cpu"))
+
+
+def pipeline_within(budget_ms, **settings):
+    frames = pipeline.Pipeline(Settings(budget_ms=budget_ms, device="cpu", threads=1, **settings))
+    frames.warm_up()
+    return frames
+
+
+def test_objects_come_before_steps_and_the_budget_holds(timed, clock):
+    cluster = cluster_of(can())
+    for budget_ms, completed, steps in [
+        (0, 0, [0, 0, 0, 0]),
+        (11, 2, [0, 0, 0, 0]),
+        (18, 3, [0, 0, 0, 1]),
+        (27.5, 4, [1, 1, 2, 2]),
+        (40, 4, [3, 3, 3, 3]),
+    ]:
+        start = clock.ms
+        results = timed.complete([cluster] * 4, steps=3, budget_ms=budget_ms)
+        assert clock.ms - start <= budget_ms
+        statuses = ["completed"] * completed + ["out_of_time"] * (4 - completed)
+        assert [r.status for r in results] == statuses
+        assert sorted(r.steps for r in results) == steps
+        for late in results[completed:]:
+            np.testing.assert_array_equal(late.points, cluster.points)
+
+
+def test_a_batch_holds_the_budget_too(clock):
+    completer = Completer(shipped_as("paper"), torch.device("cpu"), Limits())
+    rehearsed(completer)
+    for budget_ms, completed, steps in [(0, 0, 0), (12, 2, 0), (27.5, 4, 1), (40, 4, 3)]:
+        start = clock.ms
+        results = completer.complete([cluster_of(can())] * 4, steps=3, budget_ms=budget_ms)
+        assert clock.ms - start <= budget_ms
+        assert sum(r.status == "completed" for r in results) == completed
+        assert results[0].steps == steps
+
+
+def test_the_worse_fit_gets_the_only_step(timed):
+    clean, rough = cluster_of(can()), Cluster(seen(can(), noise=0.003), **HINTS)
+    for clusters, steps in [([clean, rough], [0, 1]), ([rough, clean], [1, 0])]:
+        assert [r.steps for r in timed.complete(clusters, 3, budget_ms=12)] == steps
 
 
 def test_time_is_kept_for_passing_the_rest_through(clock):
-    clock.charge(completer_module, "as_measured", 1)
-    completer = Completer.load(device="cpu")
-    completer.warm_up()
-    clusters, start = [cluster_of(can())] * 30, clock.ms
+    clock.charge(jobs, "as_measured", 1)
+    completer, clusters = rehearsed(Completer.load(device="cpu")), [cluster_of(can())] * 30
+    completer.complete(clusters, budget_ms=0)
+    start = clock.ms
     results = completer.complete(clusters, budget_ms=51)
-    assert clock.ms - start <= 51
-    assert sum(r.status == "completed" for r in results) == 5
+    assert 48 < clock.ms - start <= 51
+    assert sum(r.status == "completed" for r in results) == 4
 
 
 def test_priority_goes_first_and_then_the_nearest(timed):
     far = {"sensor_origin": 3 * SENSOR}
     clusters = [cluster_of(can(), **far), cluster_of(can()), cluster_of(can(), **far, priority=1)]
-    for budget_ms, expected in [(6, [False, False, True]), (11, [False, True, True])]:
+    for budget_ms, expected in [(6, [False, False, True]), (12, [False, True, True])]:
         assert [r.status == "completed" for r in timed.complete(clusters, 0, budget_ms)] == expected
 
 
@@ -85,9 +125,28 @@ def test_it_recovers_from_a_stall(timed, clock):
 
 
 def test_a_frames_budget_runs_from_its_arrival(clock):
-    frames = pipeline.Pipeline(Settings(budget_ms=50, device="cpu", threads=1))
-    frames.warm_up()
+    frames = pipeline_within(50)
     frame = Frame(cluster_of(can()).points - SENSOR)
     for waited_ms, status in [(0, "completed"), (48, "out_of_time")]:
         (item,) = frames.process(frame, arrival=(clock.ms - waited_ms) / 1000).objects
         assert item.completion.status == status
+
+
+@pytest.mark.parametrize("tracking", [False, True])
+def test_no_object_starves(clock, tracking):
+    frames, clusters, served = pipeline_within(14, tracking=tracking), scene(6, 2000), []
+    for n in range(14):
+        objects = frames.process(as_frame(clusters, n / 10), clock.ms / 1000).objects
+        served.append({item.id for item in objects if item.completion.status == "completed"})
+    assert max(map(len, served)) == 2
+    assert len(set.union(*served[-3:])) == 6
+
+
+def test_time_is_kept_for_sending(clock):
+    frames, frame = pipeline_within(40), as_frame(scene(6, 2000))
+    for _ in range(10):
+        start = clock.ms
+        frames.process(frame, start / 1000)
+        with frames.sending():
+            clock.ms += 15
+    assert 34 < clock.ms - start <= 40

@@ -1,31 +1,32 @@
 """The completer: clusters in, whole objects out, on time."""
 
+import gc
 import hashlib
 import logging
 import math
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import safetensors.torch
 import torch
 
-from pointmac_ros.completion.admission import Sighting
-from pointmac_ros.completion.budget import Costs, Deadline
-from pointmac_ros.completion.cluster import AdaptationState, Cluster
-from pointmac_ros.completion.jobs import Job, JobBatch, admit
+from pointmac_ros.completion.batch_engine import BatchEngine
+from pointmac_ros.completion.budget import Costs, Ledger
+from pointmac_ros.completion.cluster import Cluster
+from pointmac_ros.completion.core_engine import CoreEngine
+from pointmac_ros.completion.crew import crew_size
+from pointmac_ros.completion.jobs import Job, Terms
 from pointmac_ros.completion.limits import MOST_STEPS, Limits
-from pointmac_ros.completion.restoration import as_measured
-from pointmac_ros.completion.result import Completion, Status
+from pointmac_ros.completion.rehearsal import keep_freed_memory, rehearsal
+from pointmac_ros.completion.result import Completion
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import lengths, unit
 from pointmac_ros.model.checkpoint import SHIPPED, load_checkpoint, require_unposed
 from pointmac_ros.model.devices import choose_device
-from pointmac_ros.model.network import Network
-
-_BATCH_SIZE = 16
+from pointmac_ros.model.network import GuidedPointMAC, Network
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +38,16 @@ class Completer:
         self, network: Network, device: torch.device, limits: Limits, guarded: bool = True
     ) -> None:
         """Use `load`. Only the ablation's control turns off the guard against harmful steps."""
-        self.device, self.limits, self._guarded = device, limits, guarded
-        self.default_steps = network.config.steps
+        self.device, self.limits = device, limits
+        self.default_steps, self._network_points = network.config.steps, network.config.points
         self._network_id = hashlib.sha256(safetensors.torch.save(network.state_dict())).hexdigest()
-        self._network = network.to(device)
-        self._costs, self._warm = Costs(), False
+        self._engine: CoreEngine | BatchEngine
+        if device.type == "cpu" and isinstance(network, GuidedPointMAC):
+            self._engine = CoreEngine(network.cpu(), guarded)
+        else:
+            self._engine = BatchEngine(network, device, guarded)
+        self.costs, self._warm = Costs(), False
+        keep_freed_memory()
 
     @classmethod
     def load(
@@ -68,14 +74,13 @@ class Completer:
 
     def warm_up(self) -> None:
         """Compile the kernels and learn what each stage costs, so that no frame is late."""
-        rng = np.random.default_rng(0)
-        reach, count = self.limits.max_size, 4 * self.limits.measured_points
-        ball = 0.04 * reach * unit(rng.normal(size=(count, 3)))
-        cluster = Cluster(ball[ball[:, 0] > 0], sensor_origin=[reach, 0, 0], up=[0, 0, 1])
-        too_large = Cluster(100 * cluster.points)
-        for _ in range(2):
-            self._costs = Costs()  # the first pass's times are those of compiling
-            self.complete([cluster, cluster, too_large], steps=2)
+        clusters = rehearsal(self.limits)
+        with torch.inference_mode(False), _no_collection():
+            self._engine.warm_up(self._jobs(clusters))
+            self.complete(clusters[::2], steps=1)
+            gc.collect()  # a full pass is due after so many imports, and must not fall in a frame
+        self.costs = Costs()  # the first pass's times are those of compiling
+        self.complete(clusters, steps=2)
         self._warm = True
 
     def complete(
@@ -95,89 +100,29 @@ class Completer:
         )
         if budget_ms is not None and not self._warm:
             self.warm_up()
-        deadline = Deadline(budget_ms)
-        with torch.inference_mode(False), torch.no_grad():
-            jobs, results = self._admit(clusters, deadline)
-            batches = self._encode(list(jobs.values()))
-            self._adapt(batches, steps, deadline)
-            results.update(zip(jobs, self._finish(batches), strict=True))
-        return [results[index] for index in range(len(clusters))]
+        end = math.inf if budget_ms is None else time.monotonic() + budget_ms / 1000
+        with torch.inference_mode(False), _no_collection():
+            self.costs.begin_frame()
+            jobs = self._jobs(clusters)
+            self._engine.run(jobs, steps, Ledger(self.costs, end, min(crew_size(), len(jobs))))
+        return [job.result for job in jobs]
 
-    def _admit(
-        self, clusters: list[Cluster], deadline: Deadline
-    ) -> tuple[dict[int, Job], dict[int, Completion]]:
-        """By index: jobs for the clusters that there is time for, and answers for the rest."""
-        costs, count = self._costs, self._network.config.points
-        sightings = [Sighting.of(cluster) for cluster in clusters]
-        urgency = [
-            (-(c.priority or 0), _range(s)) for c, s in zip(clusters, sightings, strict=True)
-        ]
-        jobs: dict[int, Job] = {}
-        refused: dict[int, Completion] = {}
-        for served, index in enumerate(sorted(range(len(clusters)), key=urgency.__getitem__), 1):
-            finite, state = sightings[index], self._own(clusters[index].state)
-            # Every job so far must still be finished, and everyone behind at least passed through.
-            owed = (len(jobs) + 1) * (costs["encode"] + costs["finish"])
-            owed += (len(clusters) - served) * costs["refuse"]
-            outcome: Job | Status = Status.OUT_OF_TIME
-            if len(finite.points) < self.limits.min_points:
-                outcome = Status.TOO_FEW_POINTS
-            elif deadline.allows(costs["admit"] + owed):
-                with costs.measuring("admit", 1):
-                    outcome = admit(finite, state, self.limits, count)
-            if isinstance(outcome, Job):
-                jobs[index] = outcome
-            else:
-                with costs.measuring("refuse", 1):
-                    refused[index] = as_measured(finite, outcome, 0, state)
-        if not jobs:
-            costs.relax("admit", "encode", "finish")
-        if not refused:
-            costs.relax("refuse")
-        return jobs, refused
-
-    def _encode(self, jobs: list[Job]) -> list[JobBatch]:
-        batches = []
-        for start in range(0, len(jobs), _BATCH_SIZE):
-            members = jobs[start : start + _BATCH_SIZE]
-            with self._costs.measuring("encode", len(members)):
-                batches.append(JobBatch(members, self._network, self.device))
-        return batches
-
-    def _adapt(self, batches: list[JobBatch], steps: int, deadline: Deadline) -> None:
-        costs = self._costs
-        reserve = costs["finish"] * sum(map(len, batches))
-        for step in range(steps):
-            for batch in batches:
-                # The first step also encodes the noisy copies, and commits to checking the result.
-                cost = costs["step"] + (2 * costs["encode"] if step == 0 else 0)
-                if not deadline.allows(cost * len(batch) + reserve):
-                    if step == 0:
-                        costs.relax("step")
-                    return
-                with costs.measuring("step", len(batch)):
-                    batch.step()
-
-    def _finish(self, batches: list[JobBatch]) -> list[Completion]:
-        results = []
-        for batch in batches:
-            with self._costs.measuring("finish", len(batch)):
-                results += batch.finish(self.limits, self._network_id, self._guarded)
-        return results
-
-    def _own(self, state: AdaptationState | None) -> AdaptationState | None:
-        if state is None or state.network_id == self._network_id:
-            return state
-        log.warning("a cluster's state comes from another checkpoint; adapting it afresh")
-        return None
+    def _jobs(self, clusters: list[Cluster]) -> list[Job]:
+        terms = Terms(self.limits, self.costs, self._network_id, self._network_points)
+        return [Job(cluster, terms) for cluster in clusters]
 
 
-def _range(sighting: Sighting) -> float:
-    """Roughly how far an object is from its sensor."""
-    if sighting.origins is None or not len(sighting.points):
-        return math.inf
-    stride = len(sighting.points) // 32 + 1
-    return float(np.median(lengths(sighting.points[::stride] - sighting.origins[::stride])))
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A frame makes no cycles, but its many short-lived objects would set off Python's collector,
+    whose pass over all of torch takes longer than a frame."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _checked(

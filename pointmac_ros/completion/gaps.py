@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
 from pointmac_ros.completion.limits import Limits
-from pointmac_ros.geometry.arrays import Floats, lengths
-from pointmac_ros.geometry.neighbours import count_within, gather, k_nearest, nearest_rows
+from pointmac_ros.geometry.arrays import Floats, as_columns, lengths
+from pointmac_ros.geometry.neighbours import k_nearest_columns
+from pointmac_ros.geometry.planes import heights
+from pointmac_ros.geometry.ranks import median
+from pointmac_ros.geometry.slabs import count_near
 
 Sampler = Callable[[int], Floats]
 """At least so many samples (M, 7) of an object's surface: position, normal and uncertainty."""
@@ -30,21 +32,23 @@ def fill_gaps(sample: Sampler, measured: Floats, plane: Floats | None, limits: L
 
 
 def _in_gaps(surface: Floats, measured: Floats, plane: Floats | None) -> Floats:
-    points = surface[:, :3] if plane is None else _above(surface[:, :3], plane, measured)
-    missing = lengths(points - measured[nearest_rows(points, measured)]) > _GAP
-    return np.c_[points, surface[:, 3:]][missing]
+    if plane is not None:
+        surface = _above(surface, plane, measured)
+    return surface.compress(count_near(surface[:, :3], measured, _GAP, 1) == 0, axis=0)
 
 
 def _without_strays(inferred: Floats, witnesses: Floats) -> Floats:
     """Where depth is ambiguous the network hedges with a thin spray, which would inflate boxes."""
-    points, crowd = (torch.from_numpy(part[None, :, :3]) for part in (inferred, witnesses))
-    some = crowd[:, ::15]
-    farthest = gather(crowd, k_nearest(some, crowd, _COMPANY + 1)[..., -1])
-    reach = _REACH * float((farthest - some).norm(dim=-1).median())
-    return inferred[count_within(points, crowd, reach)[0].numpy() > _COMPANY]
+    some = witnesses[::31]
+    farthest = k_nearest_columns(as_columns(some), as_columns(witnesses), _COMPANY + 1)[:, -1]
+    reach = _REACH * median(lengths(witnesses[farthest] - some))
+    company = count_near(inferred[:, :3], witnesses, reach, _COMPANY + 1)
+    return inferred.compress(company > _COMPANY, axis=0)
 
 
-def _above(predicted: Floats, plane: Floats, measured: Floats) -> Floats:
-    """Lift points onto the support, or onto the lowest measured point if that lies deeper."""
-    floor = min(-plane[3], (measured @ plane[:3]).min())
-    return predicted + np.outer(np.maximum(floor - predicted @ plane[:3], 0), plane[:3])
+def _above(surface: Floats, plane: Floats, measured: Floats) -> Floats:
+    """Lift samples onto the support, or onto the lowest measured point if that lies deeper."""
+    depths = min(0, heights(measured, plane).min()) - heights(surface[:, :3], plane)
+    lifted, sunk = surface.copy(), np.flatnonzero(depths > 0)
+    lifted[sunk, :3] += depths[sunk, None] * plane[:3]
+    return lifted

@@ -21,20 +21,21 @@ def normalise(
     That is each one's own, unless a benchmark prescribes a `frame`.
     """
     frames = [frame or sample.frame() for sample in samples]
-    columns = zip(*map(_scan, samples, frames), strict=True)
+    columns = zip(*map(scan_of, samples, frames), strict=True)
     return Scans(*(torch.from_numpy(np.array(column, np.float32)) for column in columns)), frames
 
 
-def _scan(sample: Sighting, frame: ObjectFrame) -> tuple[Floats, Floats, Floats, Floats]:
+def scan_of(sample: Sighting, frame: ObjectFrame) -> tuple[Floats, Floats, Floats, Floats]:
+    """One object's rows of `Scans`."""
     points = frame.to_local(sample.points)
     rays, plane, log_range = np.zeros_like(points), np.zeros(4), 0.0
     if sample.origins is not None:
-        rays = points - frame.to_local(sample.origins)
-        log_range = np.log(np.clip(lengths(rays).mean(), 1, 50) / 4)
+        rays = points - frame.to_local(sample.viewpoints)
+        log_range = np.log(min(max(lengths(rays).mean(), 1), 50) / 4)
     if sample.plane is not None:
         plane = frame.plane_to_local(sample.plane).clip(-_FARTHEST_PLANE, _FARTHEST_PLANE)
     # A short scan is padded by repeating it, so its first point recurs once each time round.
     rounds = (points == points[0]).all(1).sum()
     known = [hint is not None for hint in (sample.up, sample.origins, sample.plane)]
-    log_size = np.log(np.clip(frame.size, 0.02, 12) / 0.35)
+    log_size = np.log(min(max(frame.size, 0.02), 12) / 0.35)
     return points, unit(rays), plane, np.array([*known, log_size, log_range, np.log(rounds)])
