@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     # Before the slow imports, so that Ctrl-C is clean from the first moment.
     stop = _stop_on_signals()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would exceed `threads`
     require_ros()
     from pointmac_ros.ros.runner import run_node
     from pointmac_ros.ros.watchdog import Watchdog

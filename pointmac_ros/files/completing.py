@@ -1,13 +1,9 @@
 """Cloud files through the node's reader and pipeline, each as a scene of its own."""
 
 import time
-from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from pointmac_ros.completion.cluster import Cluster
-from pointmac_ros.completion.result import Completion
 from pointmac_ros.errors import InputError
 from pointmac_ros.files.framing import frame_from, table_labels
 from pointmac_ros.files.guessing import WITNESSES, is_open, with_guesses
@@ -23,12 +19,13 @@ from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.pipeline import Pipeline
 from pointmac_ros.pipeline.settings import Settings
 
-_BATCH = 16
-
 
 class FileCompleter:
     def __init__(self, job: Job) -> None:
-        self._job, self._pipeline, self._warm = job, Pipeline(job.settings()), False
+        self._job, self._warm = job, False
+        self._pipeline = Pipeline(
+            job.settings(), lambda results, count: with_progress(results, "objects", count)
+        )
 
     def complete(self, source: Path, target: Path) -> tuple[Report, float]:
         """Writes `target`. Also returns the metres in the file's unit."""
@@ -45,7 +42,8 @@ class FileCompleter:
             table = [] if "ignore_labels" in job.parameters else table_labels(frame)
             ignored = (*settings.ignore_labels, *table)
             self._pipeline.settings = replace(settings, ignore_labels=ignored)
-            if not (objects := self._pipeline.process(frame, time.monotonic()).objects):
+            objects = self._pipeline.process(frame, time.monotonic(), streamed=False).objects
+            if not objects:
                 raise InputError(_explain_nothing(frame, settings))
         sensor = None if frame.sensor_origin is None else frame.sensor_origin / unit
         write_cloud(target, stored_records(objects, unit), sensor)
@@ -55,8 +53,7 @@ class FileCompleter:
     def _warm_up(self) -> None:
         if not self._warm:
             self._pipeline.warm_up()
-            completer, self._warm = self._pipeline.completer, True
-            completer.complete = partial(_in_batches, completer.complete)  # type: ignore[method-assign]
+            self._warm = True
 
     def _job_for(self, scan: Scan, unit: float) -> Job:
         job = self._job
@@ -68,21 +65,6 @@ class FileCompleter:
             replace(scan, records=sample), unit, job.placement, plain, lambda _: None
         )
         return with_guesses(job, glance)
-
-
-def _in_batches(
-    complete: Callable[..., list[Completion]],
-    clusters: Iterable[Cluster],
-    steps: int | None = None,
-    budget_ms: float | None = None,
-) -> list[Completion]:
-    """To show progress, and bound memory. With no budget, no result depends on its batch."""
-    if budget_ms is not None:
-        return complete(clusters, steps, budget_ms)
-    every = list(clusters)
-    batches = (every[start : start + _BATCH] for start in range(0, len(every), _BATCH))
-    results = (result for batch in batches for result in complete(batch, steps))
-    return list(with_progress(results, "objects", len(every)))
 
 
 def _explain_nothing(frame: Frame, settings: Settings) -> str:

@@ -35,7 +35,7 @@ def frame_of(records: Records) -> Frame:
         points = vectors(records)
         if name is None:
             return Frame(points)
-        labels = records[name].ravel()
+        labels = records[name].reshape(-1)
         if labels.dtype.kind == "f":  # as Python publishers often store them, with NaN for none
             usable = np.isfinite(labels) & np.isfinite(points).all(1)
             points, labels = points[usable], labels[usable]
@@ -79,7 +79,10 @@ def labelled_records(frame: Frame) -> Records:
 
 def vectors(records: Records, prefix: str = "") -> Floats:
     """The fields x, y and z, or those after a prefix such as `normal_`, as (N, 3) float64."""
-    return np.stack([records[prefix + axis].ravel() for axis in "xyz"], axis=1).astype(np.float64)
+    found = np.empty((*records.shape, 3))
+    for column, axis in enumerate("xyz"):
+        found[..., column] = records[prefix + axis]
+    return found.reshape(-1, 3)
 
 
 def completed_records(objects: Sequence[FrameObject]) -> Records:

@@ -6,9 +6,11 @@ import numpy as np
 
 from pointmac_ros.completion.cluster import FARTHEST, Cluster
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import Floats, Ints, Mask, lengths
-from pointmac_ros.geometry.neighbours import nearest_rows
+from pointmac_ros.geometry.arrays import Floats, Ints, Mask, dots, lengths
+from pointmac_ros.geometry.clouds import within_reach
 from pointmac_ros.geometry.planes import dominant_plane, heights
+from pointmac_ros.geometry.ranks import bounds
+from pointmac_ros.geometry.slabs import nearest_rows
 from pointmac_ros.geometry.thinning import spread_out
 from pointmac_ros.pipeline.frame import MOST_OBJECTS, Frame
 
@@ -24,15 +26,11 @@ def split(
     groups: dict[int | None, Floats] = {None: points} if len(points) else {}
     plane = frame.support
     if labels is not None:
-        if frame.sources is None:
-            # Modulo 2³², since -1 in the usual uint32 field arrives as 4294967295.
-            ignored = np.isin(labels % 2**32, [label % 2**32 for label in ignore_labels])
-        else:
-            ignored = ~np.isin(labels, list(frame.sources))
-        objects = points[~ignored]
-        groups = {k: objects[rows] for k, rows in groups_of(labels[~ignored], "labels").items()}
+        ignored = _ignored(labels, frame, ignore_labels)
+        objects, members = points.compress(~ignored, axis=0), groups_of(labels[~ignored], "labels")
+        groups = {label: objects.take(rows, axis=0) for label, rows in members.items()}
         if plane is None:
-            plane = support_under(points[ignored], objects, frame.up)
+            plane = support_under(points.compress(ignored, axis=0), objects, frame.up)
     level = frame.up is not None or frame.support is not None
 
     def cluster_of(members: Floats) -> Cluster:
@@ -57,21 +55,20 @@ def support_labels(frame: Frame) -> list[int]:
 
 def is_valid(points: Floats) -> Mask:
     """False for NaN, Inf and the zeros with which drivers mark a missing return."""
-    x, y, z = np.abs(points.T)
-    reach = np.maximum(np.maximum(x, y), z)
-    return (reach > 0) & (reach < FARTHEST)
+    return within_reach(points, 0, FARTHEST)
 
 
 def valid_points(frame: Frame) -> tuple[Floats, Ints | None]:
     if (valid := is_valid(frame.points)).all():
         return frame.points, frame.labels
-    return frame.points[valid], None if frame.labels is None else frame.labels[valid]
+    labels = None if frame.labels is None else frame.labels[valid]
+    return frame.points.compress(valid, axis=0), labels
 
 
 def groups_of(values: Ints, noun: str) -> dict[int, Ints]:
     """Where each value stands, by rising value."""
     order = np.argsort(values, kind="stable")
-    names, starts = np.unique(values[order], return_index=True)
+    names, starts = _runs(values[order])
     if len(names) > MOST_OBJECTS:
         raise InputError(f"it has {len(names)} different {noun}, and the limit is {MOST_OBJECTS}")
     return dict(zip(names.tolist(), np.split(order, starts)[1:], strict=True))
@@ -81,14 +78,30 @@ def support_under(background: Floats, objects: Floats, up: Floats | None) -> Flo
     """It is sought round the objects first: a small table shows less than the floor beyond it."""
     if not len(objects) or not len(background):
         return None
-    sample, near = spread_out(background, 4096) - objects[0], spread_out(objects, 128) - objects[0]
+    sample, near = spread_out(background, 4096), spread_out(objects, 128)
     closest = lengths(sample - near[nearest_rows(sample, near)]).argsort()[: len(sample) // 4]
-    found = dominant_plane(sample[closest] + objects[0], up) or dominant_plane(background, up)
+    found = dominant_plane(sample[closest], up) or dominant_plane(background, up)
     if found is None:
         return None
     plane = found[0]
     # With nothing to say which way is up, it is the side that the objects are on.
     return -plane if up is None and np.median(heights(objects[::16], plane)) < 0 else plane
+
+
+def _ignored(labels: Ints, frame: Frame, ignore_labels: Collection[int]) -> Mask:
+    names, starts = _runs(labels)  # an image's rows hold few
+    if frame.sources is None:
+        # Modulo 2³², since -1 in the usual uint32 field arrives as 4294967295.
+        ignored = np.isin(names % 2**32, [label % 2**32 for label in ignore_labels])
+    else:
+        ignored = ~np.isin(names, list(frame.sources))
+    return ignored.repeat(np.diff(starts, append=len(labels)))
+
+
+def _runs(values: Ints) -> tuple[Ints, Ints]:
+    """The value and the start of each run of equal ones."""
+    starts = np.flatnonzero(np.append(len(values) > 0, values[1:] != values[:-1]))
+    return values[starts], starts
 
 
 def _stands_on(points: Floats, plane: Floats, level: bool) -> bool:
@@ -103,17 +116,18 @@ def _without_bleed(points: Floats, plane: Floats, clearance: float) -> Floats:
     low = np.abs(levels) < clearance
     if not 0 < low.mean() < 0.5:  # a flat object is all foot
         return points
-    shins = spread_out(points[~low & (levels < 2 * clearance)], 512)
+    shins = spread_out(points.compress(~low & (levels < 2 * clearance), axis=0), 512)
     if len(shins):
         rows = np.flatnonzero(low)
-        apart = points[rows] - shins[nearest_rows(points[rows] - shins[0], shins - shins[0])]
-        low[rows] = lengths(np.cross(apart, plane[:3])) > clearance
-    return points[~low]
+        feet = points.take(rows, axis=0)
+        apart = feet - shins.take(nearest_rows(feet, shins), axis=0)
+        low[rows] = dots(apart, apart) - dots(apart, plane[:3]) ** 2 > clearance**2
+    return points.compress(~low, axis=0) if low.any() else points
 
 
 def _bounds(points: Floats) -> Floats:
     """The least and greatest of nearly all rows: a stray must not move them."""
-    return np.quantile(points[:: len(points) // 256 + 1], [0.02, 0.98], axis=0)
+    return bounds(points[:: len(points) // 256 + 1], 0.02)
 
 
 def _sensor_for(points: Floats, frame: Frame) -> Floats | None:

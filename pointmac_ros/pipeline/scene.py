@@ -11,8 +11,9 @@ import numpy as np
 
 from pointmac_ros.completion.result import Status
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import Floats, Mask, lengths, span, unit
+from pointmac_ros.geometry.arrays import Floats, Mask, lengths, unit
 from pointmac_ros.geometry.boxes import Box, rough_box
+from pointmac_ros.geometry.clouds import span
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.sight import Sight
 from pointmac_ros.geometry.thinning import spread_out

@@ -6,7 +6,9 @@ import numpy as np
 
 from pointmac_ros.completion.admission import Sighting
 from pointmac_ros.completion.result import Completion, Status
-from pointmac_ros.geometry.arrays import Floats, lengths, unit
+from pointmac_ros.geometry.arrays import Floats, cross, lengths, unit
+from pointmac_ros.geometry.clouds import ORIGIN, directions, distances_from, moments, transformed
+from pointmac_ros.geometry.ranks import bounds
 from pointmac_ros.geometry.sight import Sight
 from pointmac_ros.geometry.thinning import spread_out
 
@@ -24,41 +26,41 @@ def is_one_object(scan: Sighting, sight: Sight | None) -> bool:
     if len(scan.points) < _FEWEST:
         return True
     points = spread_out(scan.points, _WITNESSES)
-    if _is_wall(points):
+    roomy = 2 * distances_from(points, points[0]).max() > _WALL_LENGTH
+    if roomy and _is_wall(points):
         return False
     if sight is None or scan.up is None:
         return True
-    view = unit(points - sight.origin).mean(0)
-    across = np.cross(scan.up, view)
+    rays = -directions(points, sight.origin[None], ORIGIN)
+    view = moments(rays)[0]
+    across = cross(scan.up, view)
     # From the side, a gap up the view may be a car's windows, or lie between a LiDAR's rings.
-    axes = [across, np.cross(view, across)] if view @ scan.up < -_STEEP else [across]
+    axes = [across, cross(view, across)] if view @ scan.up < -_STEEP else [across]
     return not (
-        _is_room_corner(points, scan.up, across, sight)
-        or any(_stand_apart(points, axis, sight) for axis in axes)
+        (roomy and _is_room_corner(points, rays @ across, scan.up, sight))
+        or any(_stand_apart(points, rays @ axis, sight) for axis in axes)
     )
 
 
 def _is_wall(points: Floats) -> bool:
-    across = (points - points[0]) @ np.linalg.eigh(np.cov(points.T))[1]
-    low, high = np.quantile(across, [0.025, 0.975], axis=0)
+    axes = np.linalg.eigh(moments(points)[1])[1]
+    low, high = bounds(transformed(points, axes, before=points[0]), 0.025)
     thickness, width, length = high - low
     return bool(thickness < 4 * _WALL_ROUGHNESS and width > _WALL_WIDTH and length > _WALL_LENGTH)
 
 
-def _is_room_corner(points: Floats, up: Floats, across: Floats, sight: Sight) -> bool:
+def _is_room_corner(points: Floats, bearings: Floats, up: Floats, sight: Sight) -> bool:
     """Tall, long, and bent round the sensor. A wardrobe's or a van's corner points at it."""
-    bearings = unit(points - sight.origin) @ across
     left, right = points[bearings.argmin()], points[bearings.argmax()]
-    away = np.cross(up, right - left)
+    away = cross(up, right - left)
     if np.ptp(points @ up) < _WALL_WIDTH or lengths(away) < _WALL_LENGTH:
         return False
     behind = (points - left) @ unit(away) * np.sign((left - sight.origin) @ away)
     return bool(np.quantile(behind, 0.1) > 0 and np.median(behind) > 0.3)
 
 
-def _stand_apart(points: Floats, axis: Floats, sight: Sight) -> bool:
+def _stand_apart(points: Floats, bearings: Floats, sight: Sight) -> bool:
     """Only a gap across the view counts: along it, any hollow object has one."""
-    bearings = unit(points - sight.origin) @ axis
     order, skip = bearings.argsort(), int(_LEAST_PART * len(points))
     gaps = np.diff(bearings[order])
     at = skip + gaps[skip:-skip].argmax()
@@ -75,13 +77,13 @@ def _stand_apart(points: Floats, axis: Floats, sight: Sight) -> bool:
 
 def carved(result: Completion, sight: Sight) -> Completion:
     """Less the inferred points that the sensor's rays passed through."""
-    kept = result.observed | ~sight.passes_through(result.points)
-    if result.status is not Status.COMPLETED or kept.all():
+    if result.status is not Status.COMPLETED:
         return result
+    kept = result.observed | ~sight.passes_through(result.points)
     return replace(
         result,
-        points=result.points[kept],
+        points=result.points.compress(kept, axis=0),
         observed=result.observed[kept],
-        normals=result.normals[kept],
+        normals=result.normals.compress(kept, axis=0),
         uncertainty=result.uncertainty[kept],
     )

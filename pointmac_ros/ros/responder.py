@@ -125,11 +125,12 @@ class Responder:
         waiting = self._requests.waiting_for(seconds_of(header.stamp))
         with self._containing_faults(waiting, header):
             settings = waiting[0].applied_to(settings, arrival.time) if waiting else settings
-            frame, outcome, lookup = self._complete(arrival, settings)
+            frame, outcome, lookup = self._complete(arrival, settings, streamed=True)
             seconds = time.monotonic() - arrival.time
-            names = self._scene.update(frame, outcome, lookup, settings) if self._scene else {}
-            answer = Answer(header, outcome.objects, seconds, names)
-            self._outputs.publish(answer)
+            with self.pipeline.sending():
+                names = self._scene.update(frame, outcome, lookup, settings) if self._scene else {}
+                answer = Answer(header, outcome.objects, seconds, names)
+                self._outputs.publish(answer)
             self._shown = header, (sent := time.monotonic())
             steps = self._wanted_steps(settings)
             self._health.answered(frame, outcome.objects, sent - arrival.time, steps)
@@ -145,17 +146,19 @@ class Responder:
             kind = settings.input if settings.input in ("colours", "raw") else "labels"
             settings = request.applied_to(settings, start)
             settings = replace(settings, input=kind, tracking=False, planning_scene=False)
-            objects = self._complete(Arrival([cloud], start), settings)[1].objects
+            objects = self._complete(Arrival([cloud], start), settings, streamed=False)[1].objects
             self._requests.settle(request, Answer(cloud.header, objects, time.monotonic() - start))
         self.on_request()  # behind any waiting frame, so that requests cannot starve the stream
 
-    def _complete(self, arrival: Arrival, settings: Settings) -> tuple[Frame, Outcome, Lookup]:
+    def _complete(
+        self, arrival: Arrival, settings: Settings, streamed: bool
+    ) -> tuple[Frame, Outcome, Lookup]:
         header = arrival.messages[0].header
         lookup = self._transforms.into(header)
         frame = Reader(settings, header, lookup, self._health.warn).read(arrival.messages)
         self._watchdog.allow(seconds_for(frame, settings, self._wanted_steps(settings)))
         self.pipeline.settings = settings
-        outcome = self.pipeline.process(frame, arrival.time)
+        outcome = self.pipeline.process(frame, arrival.time, streamed)
         if any(item.completion.status == Status.COMPLETED for item in outcome.objects):
             self._watchdog.device_worked()
         return frame, outcome, lookup

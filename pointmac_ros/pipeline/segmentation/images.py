@@ -23,10 +23,8 @@ def back_project(depth: Floats, labels: Ints, camera: Camera) -> Frame:
     """`depth` (H, W) is in metres along z; the frame is optical: x right, y down, z forward."""
     rows, columns = np.nonzero((depth > 0) & (depth < np.inf))
     z = depth[rows, columns].astype(np.float64)
-    points = np.stack(
-        [(columns - camera.cx) / camera.fx * z, (rows - camera.cy) / camera.fy * z, z]
-    )
-    return Frame(points.T, labels[rows, columns].astype(np.int64))
+    x, y = (columns - camera.cx) / camera.fx * z, (rows - camera.cy) / camera.fy * z
+    return Frame(np.stack([x, y, z], axis=1), labels[rows, columns].astype(np.int64))
 
 
 def fitted(mask: Ints, shape: tuple[int, ...], may_resize: bool) -> Ints:

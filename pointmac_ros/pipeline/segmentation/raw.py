@@ -9,7 +9,7 @@ from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import Floats, Ints, Mask, lengths
 from pointmac_ros.geometry.components import connected
 from pointmac_ros.geometry.hulls import COMPASS
-from pointmac_ros.geometry.planes import dominant_plane, heights
+from pointmac_ros.geometry.planes import dominant_plane, heights, plane_through
 from pointmac_ros.geometry.thinning import spread_out
 from pointmac_ros.pipeline.clustering import is_valid
 from pointmac_ros.pipeline.frame import BACKGROUND, Frame
@@ -73,10 +73,7 @@ def _refined(plane: Floats, points: Floats, clearance: float) -> Floats:
     for tolerance in (2 * clearance, clearance, clearance / 2):
         members = points[np.abs(heights(points, plane)) < tolerance]
         if len(members) > 8:
-            normal = np.linalg.eigh(np.cov(members.T))[1][:, 0]
-            plane = np.copysign(1, normal @ plane[:3]) * np.append(
-                normal, -normal @ members.mean(0)
-            )
+            plane = plane_through(members, plane[:3])
     return plane
 
 

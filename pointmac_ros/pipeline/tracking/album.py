@@ -6,7 +6,8 @@ import numpy as np
 
 from pointmac_ros.completion.admission import Sighting, clean
 from pointmac_ros.completion.result import Completion
-from pointmac_ros.geometry.arrays import Floats, Mask, lengths, span, unit
+from pointmac_ros.geometry.arrays import Floats, Mask, lengths, unit
+from pointmac_ros.geometry.clouds import span
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.registration import Target, register
 from pointmac_ros.geometry.sight import Sight
@@ -57,9 +58,9 @@ class Album:
 
     def lacks(self, gathered: Gathered) -> bool:
         """Whether this frame shows the object from a new side, or far more fully."""
-        current = View(*map(gathered.to_fixed.apply, gathered.current))
-        fuller = [len(current.points) > 2 * len(view.points) for view in self._views]
-        return bool((~self._alike(current.origin) | fuller).all())
+        points, origin = gathered.current
+        fuller = [len(points) > 2 * len(view.points) for view in self._views]
+        return bool((~self._alike(gathered.to_fixed.apply(origin)) | fuller).all())
 
     def fit(self, current: View, to_fixed: Pose, sight: Sight) -> tuple[Pose, list[View]] | None:
         """The corrected pose and the views to add. None if the object is not where it was."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats, lengths
-from pointmac_ros.geometry.neighbours import nearest_rows
+from pointmac_ros.geometry.slabs import nearest_rows
 from pointmac_ros.pipeline.frame import Source
 from pointmac_ros.pipeline.tracking.track import Track
 
