@@ -1,16 +1,21 @@
 """The architecture's rules: imports point one way, and the core needs neither ROS nor the tools."""
 
 import ast
+import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import pointmac_ros
 
 ROOT = Path(__file__).parents[1]
 TIERS = {"geometry": 1, "model": 2, "completion": 3, "pipeline": 4, "messages": 5, "files": 6}
-TIERS |= {"ros": 7, "training": 7, "cli": 8, "errors": 0, "atomic": 0, "tensor_files": 0.5}
+TIERS |= {"ros": 7, "training": 7, "bench": 7, "cli": 8}
+TIERS |= {"errors": 0, "atomic": 0, "tensor_files": 0.5}
+NOT_THE_CORES = ["rclpy", "open3d", "scipy", "matplotlib", "pypcd4", "tqdm"]
 ROS = re.compile(r"rclpy|tf2_ros|\w+_(msgs|srvs|interfaces)|pointmac_ros\.(msg|srv)")
 
 
@@ -48,8 +53,32 @@ def test_the_core_runs_without_ros_or_the_tools():
 import pointmac_ros.messages.inputs, pointmac_ros.pipeline.pipeline, pointmac_ros.pipeline.scene
 from pointmac_ros import Completer
 Completer.load().warm_up()"""
-    run = run_without(["rclpy", "open3d", "scipy", "matplotlib", "pypcd4", "tqdm"], code)
+    run = run_without(NOT_THE_CORES, code)
     assert run.returncode == 0, run.stderr
+
+
+def test_the_benchmark_runs_without_ros_or_the_tools(tmp_path):
+    path = tmp_path / "figures.json"
+    arguments = ["bench", "--frames=1", "--threads=1", f"--json={path}"]
+    arguments += ["--only", "baselines", "stages", "budgets", "node"]
+    code = f"import pointmac_ros.cli.main as m; sys.exit(m.main({arguments!r}))"
+    run = run_without(NOT_THE_CORES, code)
+    assert run.returncode == 0, run.stderr
+    figures = json.loads(path.read_text())
+    methods = {row["method"]: row for row in figures["baselines"]}
+    ours, pcn = methods["3 steps"], methods["PCN"]
+    assert ours["× PCN"] == pytest.approx(pcn["p50 ms"] / (ours["p50 ms"] / 8))
+    assert [row["step"] > 0 for row in figures["stages"]] == [False, True, True, True]
+    assert [row["machine"] for row in figures["budgets"]] == 5 * ["free"] + 5 * ["shared"]
+    assert not figures["node"] and "Not run" in run.stdout
+
+
+def test_the_doctor_names_what_is_missing():
+    code = "import pointmac_ros.cli.main as m; sys.exit(m.main(['doctor', '--budget-ms=20']))"
+    run = run_without(NOT_THE_CORES, code)
+    assert run.returncode == 0, run.stderr
+    for line in ["ROS 2 +missing", "open3d +missing", r"torch +2\.", "20 ms buys"]:
+        assert re.search(line, run.stdout), run.stdout
 
 
 def test_launch_can_read_the_settings_under_a_python_without_torch():

@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from pointmac_ros.cli import ablate, complete, demo, evaluate, node, train
+from pointmac_ros.cli import ablate, bench, complete, demo, doctor, evaluate, node, train
 from pointmac_ros.errors import InputError, one_line
 
 _COMMANDS = {
@@ -15,6 +15,8 @@ _COMMANDS = {
     "train": train,
     "evaluate": evaluate,
     "ablate": ablate,
+    "bench": bench,
+    "doctor": doctor,
 }
 _TOOLS = (
     "h5py",
