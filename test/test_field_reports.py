@@ -93,14 +93,8 @@ def compilations():
     return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path}))
 
 
-def test_after_the_warm_up_no_cloud_waits_for_a_compiler(compilations):
-    clouds = {input: count for input, count in compilations.items() if "depth" not in input}
-    assert (len(clouds), any(clouds.values())) == (6, False), clouds
-
-
-@pytest.mark.xfail(strict=True, reason="the warm-up gives Sight no column-major points")
-def test_after_the_warm_up_no_depth_image_waits_for_a_compiler(compilations):
-    assert compilations["depth_mask"] == compilations["depth_yolo"] == 0
+def test_after_the_warm_up_no_input_waits_for_a_compiler(compilations):
+    assert (len(compilations), any(compilations.values())) == (8, False), compilations
 
 
 def test_adapting_frame_after_frame_keeps_no_graph_and_no_memory():

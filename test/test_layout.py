@@ -36,7 +36,7 @@ def test_imports_point_to_lower_tiers_and_only_ros_imports_ros():
     for path, package, module in found:
         if ROS.match(module):
             assert package == "ros", f"{path} imports {module}"
-        elif module.startswith("pointmac_ros"):
+        elif module.startswith("pointmac_ros."):
             other = module.split(".")[1]
             assert other == package or TIERS[other] < TIERS[package], f"{path} imports {module}"
 

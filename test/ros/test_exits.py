@@ -23,7 +23,7 @@ from pointmac_ros.ros import responder, watchdog
 def hang(*_):
     print("hanging", flush=True)
     time.sleep(600)
-def process(pipeline, frame, arrival):
+def process(pipeline, frame, *_):
     if frame.name == "cuda":
         raise RuntimeError("CUDA error: an illegal memory access was encountered")
     if frame.name == "hang":

@@ -32,10 +32,10 @@ def gate(monkeypatch):
     gate = threading.Event()
     gate.stamps = []
 
-    def process(pipeline, frame, arrival):
+    def process(pipeline, frame, *rest):
         gate.stamps.append(int(frame.stamp))
         gate.wait(60)
-        return PROCESS(pipeline, frame, arrival)
+        return PROCESS(pipeline, frame, *rest)
 
     monkeypatch.setattr(Pipeline, "process", process)
     yield gate
@@ -220,9 +220,9 @@ def test_deactivating_counts_the_waiting_frame_and_drops_the_waiting_requests(ro
 
 
 def test_diagnostics_say_when_the_budget_keeps_leaving_no_room_to_adapt(robot, monkeypatch):
-    def without_steps(pipeline, frame, arrival):
+    def without_steps(pipeline, frame, *rest):
         pipeline.settings = replace(pipeline.settings, steps=0)
-        return PROCESS(pipeline, frame, arrival)
+        return PROCESS(pipeline, frame, *rest)
 
     def warns_after(*frames):
         for frame in frames:
