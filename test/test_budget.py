@@ -68,7 +68,7 @@ def test_objects_come_before_steps_and_the_budget_holds(timed, clock):
     for budget_ms, completed, steps in [
         (0, 0, [0, 0, 0, 0]),
         (11, 2, [0, 0, 0, 0]),
-        (17.5, 3, [0, 0, 0, 1]),
+        (17, 3, [0, 0, 0, 1]),
         (27.5, 4, [1, 1, 2, 2]),
         (40, 4, [3, 3, 3, 3]),
     ]:
