@@ -69,7 +69,7 @@ def test_objects_come_before_steps_and_the_budget_holds(timed, clock):
         (0, 0, [0, 0, 0, 0]),
         (11, 2, [0, 0, 0, 0]),
         (17, 3, [0, 0, 0, 1]),
-        (27.5, 4, [1, 1, 2, 2]),
+        (27.5, 4, [1, 2, 2, 2]),  # 20 ms for the objects leaves room for seven steps
         (40, 4, [3, 3, 3, 3]),
     ]:
         start = clock.ms
