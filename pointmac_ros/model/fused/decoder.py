@@ -48,16 +48,11 @@ class Decoder:
             backs.append((move, block_back))
         normed, norm_back = self._norm(self._last_position.added(anchors, queries))
         raw, unfold_back = self._unfold(normed)
-        by_anchor = flipped(raw).reshape(raw.shape[1], -1, TERMS, CHANNELS)
-        by_anchor[..., :3] *= REACH
-        by_anchor[:, :, 0, :3] += anchors.T[:, None]
 
         def back(gradient: Floats) -> Floats:
-            of_raw = np.zeros_like(by_anchor)
-            of_raw[..., :3] = REACH * gradient.reshape(len(of_raw), -1, TERMS, 3)
-            of_anchors = gradient[:, 0].reshape(len(of_raw), -1, 3).sum(1)
+            of_raw, of_anchors = _patches_back(gradient, anchors.shape[1])
             of_moves = REACH * flipped(of_anchors)
-            of_queries = norm_back(unfold_back(flipped(of_raw.reshape(len(of_raw), -1))))
+            of_queries = norm_back(unfold_back(of_raw))
             of_tokens = np.zeros_like(tokens)
             for move, block_back in reversed(backs):
                 of_queries = block_back(move.back(of_moves, of_queries), of_tokens)
@@ -66,7 +61,39 @@ class Decoder:
             of_tokens += peaks_back(of_pooled[: len(tokens)])
             return of_tokens + of_pooled[len(tokens) :] / tokens.shape[1]
 
-        return by_anchor.reshape(-1, TERMS, CHANNELS), back
+        return _patches(raw, anchors), back
+
+
+@loose_kernel
+def _patches(raw: Floats, anchors: Floats) -> Floats:
+    """Each column of `raw` holds one anchor's patches, with positions relative to it."""
+    each = len(raw) // (TERMS * CHANNELS)
+    patches = np.empty((raw.shape[1] * each, TERMS, CHANNELS), np.float32)
+    for patch in range(len(patches)):
+        anchor, own = divmod(patch, each)
+        for term in range(TERMS):
+            for channel in range(CHANNELS):
+                value = raw[(own * TERMS + term) * CHANNELS + channel, anchor]
+                patches[patch, term, channel] = REACH * value if channel < 3 else value
+        for axis in range(3):
+            patches[patch, 0, axis] += anchors[axis, anchor]
+    return patches
+
+
+@loose_kernel
+def _patches_back(gradient: Floats, count: int) -> tuple[Floats, Floats]:
+    """The gradients of `raw`, and of so many anchors (count, 3)."""
+    each = len(gradient) // count
+    of_raw = np.zeros((each * TERMS * CHANNELS, count), np.float32)
+    of_anchors = np.zeros((count, 3), np.float32)
+    for patch in range(len(gradient)):
+        anchor, own = divmod(patch, each)
+        for axis in range(3):
+            of_anchors[anchor, axis] += gradient[patch, 0, axis]
+            for term in range(TERMS):
+                row = (own * TERMS + term) * CHANNELS + axis
+                of_raw[row, anchor] = REACH * gradient[patch, term, axis]
+    return of_raw, of_anchors
 
 
 def sample(coefficients: Floats, count: int) -> Floats:

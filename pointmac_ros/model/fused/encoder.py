@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats, packed
+from pointmac_ros.geometry.compiling import loose_kernel
 from pointmac_ros.geometry.neighbours import k_nearest_columns
 from pointmac_ros.model import encoder
 from pointmac_ros.model.fused.activations import Back
@@ -17,8 +18,8 @@ from pointmac_ros.model.fused.layers import (
     Sequential,
     members,
 )
-from pointmac_ros.model.fused.matrices import flipped, product, times
-from pointmac_ros.model.fused.norms import layer_norm
+from pointmac_ros.model.fused.matrices import matrix, multiply, transpose
+from pointmac_ros.model.fused.norms import normalised, normalised_back
 from pointmac_ros.model.layers import proximity_slopes
 
 
@@ -74,21 +75,48 @@ class Encoder:
 
     def tokens(self, features: Features, offsets: Floats) -> tuple[Floats, Back]:
         """The encoder's output. `back` gives the gradient of the offsets (`Tail.offset_shape`)."""
-        bias, gain, shift = offsets[-3:, :, None]
-        summed = product(flipped(offsets[:-3]), features.hidden, features.tokens + bias)
-        normed, norm_back = layer_norm(summed, np.ones_like(gain), np.zeros_like(shift))
-        gain = self._norm.gain + gain
-
-        def back(gradient: Floats) -> Floats:
-            of_summed = flipped(norm_back(gradient * gain))
-            of_weight = times(features.hidden, of_summed)
-            of_gain = np.einsum("ft,ft->f", gradient, normed)
-            return np.vstack([of_weight, of_summed.sum(0), of_gain, gradient.sum(1)])
-
-        return normed * gain + (self._norm.shift + shift), back
+        hidden, norm = features.hidden, self._norm
+        out, summed, spread, gain = _tail(offsets, features.tokens, hidden, norm.gain, norm.shift)
+        return out, lambda gradient: _tail_back(hidden, summed, spread, gain, gradient)
 
     def _shapes(self, centres: Floats, scan: Scan) -> Floats:
         """The PointNet on each centre's neighbourhood."""
         near = k_nearest_columns(centres, scan.points, self._config.neighbours).T
         offsets = (scan.points.take(near, axis=1) - centres[:, None]) / encoder.NEIGHBOURHOOD
         return self._point.of(offsets.reshape(3, -1)).reshape(-1, *near.shape).max(1)
+
+
+@loose_kernel
+def _tail(
+    offsets: Floats, tokens: Floats, hidden: Floats, gain: Floats, shift: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The offsets' rows change the weight, and their last three the bias, gain and shift."""
+    summed, gain, shift = matrix(len(tokens), tokens.shape[1]), gain.copy(), shift.copy()
+    for row in range(len(tokens)):
+        bias = offsets[-3, row]
+        gain[row, 0] += offsets[-2, row]
+        shift[row, 0] += offsets[-1, row]
+        for t in range(tokens.shape[1]):
+            summed[row, t] = tokens[row, t] + bias
+    multiply(summed, offsets[:-3], hidden, np.bool_(True), np.bool_(True))
+    out, spread = normalised(summed, gain, shift)
+    return out, summed, spread, gain
+
+
+@loose_kernel
+def _tail_back(
+    hidden: Floats, summed: Floats, spread: Floats, gain: Floats, gradient: Floats
+) -> Floats:
+    width, count = summed.shape
+    of_summed, by_token = normalised_back(summed, spread, gain, gradient), matrix(count, width)
+    transpose(by_token, of_summed)
+    out = matrix(len(hidden) + 3, width)
+    multiply(out[:-3], hidden, by_token, np.bool_(False), np.bool_(False))
+    for row in range(width):
+        of_bias = of_gain = of_shift = np.float32(0)
+        for t in range(count):
+            of_bias += of_summed[row, t]
+            of_gain += gradient[row, t] * (summed[row, t] - spread[0, t]) * spread[1, t]
+            of_shift += gradient[row, t]
+        out[-3, row], out[-2, row], out[-1, row] = of_bias, of_gain, of_shift
+    return out
