@@ -28,7 +28,7 @@ Row = dict[str, str | float]
 _STEPS = (0, 1, 3, 5)
 _STAGES: tuple[Stage, ...] = ("admit", "answer", "step", "finish")
 _SHARES = (0.25, 0.5, 0.7, 1.0, 2.0)
-_SIZES = [(n, USUAL_POINTS) for n in (1, 2, 10, 20, 200)]
+_SIZES = [(n, USUAL_POINTS) for n in (1, 2, 10, 16, 20, 200)]
 _SIZES += [(1, n) for n in (200, 2000, 3000, 30_000, 300_000)]
 
 
@@ -54,11 +54,6 @@ def against_baselines(completer: Completer, frames: int) -> Iterator[Row]:
             "ms an object": each[name],
             **{f"× {other}": each[other] / each[name] for other in others},
             "peak MB": peaks.get(name) or megabytes("VmHWM"),
-        }
-    if device.type == "cuda":
-        yield {
-            "method": "ours, on the GPU",
-            "peak MB": torch.cuda.max_memory_reserved(device) / 1e6,
         }
 
 
@@ -91,10 +86,10 @@ def by_size(completer: Completer, frames: int) -> Iterator[Row]:
     for objects, points in _SIZES:
         own = latencies[str((objects, points))]
         row: Row = {"objects": objects, "points each": points, **_columns(own)}
-        smaller = (objects // 10, points) if objects > 1 else (objects, points // 10)
+        smaller = (objects // 10, points) if objects % 10 == 0 else (objects, points // 10)
         if tenth := latencies.get(str(smaller)):
             row["× a tenth"] = own.p50_ms / tenth.p50_ms
-        yield row | {"peak MB": megabytes("VmHWM")}
+        yield row | {"peak MB": megabytes("VmHWM")} | _on_gpu(completer.device)
 
 
 def under_budget(completer: Completer, frames: int) -> Iterator[Row]:
@@ -170,6 +165,10 @@ def _timer(completer: Completer, clusters: list[Cluster], steps: int) -> Timer:
 
 def _columns(latency: Latency) -> Row:
     return {"p50 ms": latency.p50_ms, "p99 ms": latency.p99_ms}
+
+
+def _on_gpu(device: torch.device) -> Row:
+    return {"GPU MB": torch.cuda.max_memory_reserved(device) / 1e6} if device.type == "cuda" else {}
 
 
 def _run_python(code: str) -> None:

@@ -39,11 +39,14 @@ def timed(work: Work) -> float:
 
 
 def in_turns(timers: Mapping[str, tuple[Timer, int]]) -> dict[str, Latency]:
-    """Each runs about so many times. They take turns, so a machine that drifts treats all alike."""
+    """Each runs about so many times, and at least once a round.
+
+    They take turns, so a machine that drifts treats all alike.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in timers}
     for timer, _ in timers.values():
         timer()
-    for _ in range(min(_ROUNDS, *(count for _, count in timers.values()))):
+    for _ in range(min(_ROUNDS, max(count for _, count in timers.values()))):
         for name, (timer, count) in timers.items():
             time.sleep(_SETTLING)
             seconds[name] += [timer() for _ in range(max(count // _ROUNDS, 1))]
