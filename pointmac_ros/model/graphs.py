@@ -21,10 +21,10 @@ def record(path: HotPath, precision: str) -> Recording:
     stream, pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
     stream.wait_stream(torch.cuda.current_stream())
     graphs = [torch.cuda.CUDAGraph() for _ in path.stages]
-    with matmul_precision(precision):
-        with torch.cuda.stream(stream):  # cuBLAS and autograd set themselves up on first use
-            for stage in 2 * path.stages:
-                stage()
+    # A capture that fails does not leave its stream, so the outer context must.
+    with matmul_precision(precision), torch.cuda.stream(stream):
+        for stage in 2 * path.stages:  # cuBLAS and autograd set themselves up on first use
+            stage()
         # They can share a pool, because they replay in the order of their recording.
         for graph, stage in zip(graphs, path.stages, strict=True):
             with torch.cuda.graph(graph, pool=pool, stream=stream):

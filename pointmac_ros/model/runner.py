@@ -59,8 +59,8 @@ class Runner:
                 if (tried := min(self._largest, len(rows))) == 1 and not self.recordings:
                     raise
             # Outside the handler, whose traceback still holds the failed batch's tensors.
-            self._largest = max(tried // 2, 1)
             self.recordings = {size: r for size, r in self.recordings.items() if size <= tried // 2}
+            self._largest = max(self.recordings, default=max(tried // 2, 1))
             torch.cuda.empty_cache()
             log.warning("%s ran out of memory; batches now hold %d", self._device, self._largest)
 
