@@ -4,6 +4,7 @@ import sys
 import zlib
 from collections.abc import Callable
 from functools import cache, partial
+from numbers import Real
 from typing import Any, TypeVar, cast
 
 import numba
@@ -42,9 +43,10 @@ def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
 
 @cache
 def _fingerprint(name: str) -> int:
-    """Of a module's source, and of the modules whose kernels it has imported."""
+    """Of a module's source, the numbers it has imported, and the modules whose kernels it has."""
     module: Any = sys.modules[name]
     kernels = (v for v in vars(module).values() if type(v).__module__.startswith("numba."))
     others = {kernel.__module__ for kernel in kernels} - {name}
+    numbers = [value for value in vars(module).values() if isinstance(value, Real)]
     source = module.__loader__.get_data(module.__file__)
-    return zlib.crc32(source + bytes(str(sorted(map(_fingerprint, others))), "ascii"))
+    return zlib.crc32(source + bytes(str([*numbers, *sorted(map(_fingerprint, others))]), "ascii"))
