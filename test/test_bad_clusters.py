@@ -4,6 +4,8 @@ import torch
 from scans import HINTS, SENSOR, can, cluster_of, seen, shipped_as
 
 from pointmac_ros import AdaptationState, Cluster, Completer, InputError, Limits
+from pointmac_ros.completion.limits import RANGES
+from pointmac_ros.completion.rehearsal import rehearsal
 
 RNG = np.random.default_rng(0)
 BALL = RNG.normal(size=(500, 3))
@@ -48,6 +50,19 @@ def test_nan_and_inf_are_ignored_in_points_and_in_their_origins(completer):
     np.testing.assert_array_equal(
         found.points, completer.complete([Cluster(points, SENSOR)])[0].points
     )
+
+
+def test_one_nan_origin_broadcast_to_all_points_leaves_none(completer):
+    points = seen(can())
+    (result,) = completer.complete([Cluster(points, np.broadcast_to(np.nan, points.shape))])
+    assert (result.status, len(result.points)) == ("too_few_points", 0)
+
+
+@pytest.mark.parametrize("max_size", RANGES["max_size"])
+def test_the_warm_up_reaches_the_network_whatever_the_largest_size(max_size):
+    completer = Completer.load(device="cpu", limits=Limits(max_size=max_size))
+    statuses = [result.status for result in completer.complete(rehearsal(completer.limits), 0)]
+    assert statuses == ["completed", "completed", "too_large"]
 
 
 def test_a_surface_that_misses_its_scan_is_a_poor_fit():

@@ -35,8 +35,8 @@ class Sighting:
         up = plane[:3] if cluster.up is None and plane is not None else cluster.up
         sighting = cls(points, origins, up, plane)
         finite = within_reach(points, -1, FARTHEST)
-        if origins is not None and origins.strides[0]:  # a single one has been checked
-            finite &= within_reach(origins, -1, FARTHEST)
+        if origins is not None:
+            finite &= within_reach(sighting.viewpoints, -1, FARTHEST)
         return sighting.where(finite)
 
     @property

@@ -12,10 +12,10 @@ _LARGEST_POOLED = 31 << 20  # bytes; glibc's limit is 32 MiB
 def rehearsal(limits: Limits) -> list[Cluster]:
     """Clusters that between them run every kernel and every stage."""
     reach, count = limits.max_size, 4 * limits.measured_points
-    ball = 0.04 * reach * unit(np.random.default_rng(0).normal(size=(count, 3)))
+    ball = 0.25 * reach * unit(np.random.default_rng(0).normal(size=(count, 3)))
     half, up = ball[ball[:, 0] > 0], [0, 0, 1]
     return [
-        Cluster(half, sensor_origin=[reach, 0, 0], support_plane=[*up, 0.04 * reach]),
+        Cluster(half, sensor_origin=[reach, 0, 0], support_plane=[*up, 0.25 * reach]),
         Cluster(half[::4] * [1, 1, 0.5], sensor_origin=[reach, 0, 0], up=up),
         Cluster(100 * half, up=up),
     ]

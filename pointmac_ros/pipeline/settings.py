@@ -111,7 +111,9 @@ class Settings:
     workspace_max: tuple[float, ...] = _setting((_EVERYWHERE,) * 3, "Its upper corner.", live=True)
     checkpoint: str = _setting("", "A checkpoint file. Empty: the shipped weights.")
     device: str = _setting("auto", "auto, cpu, cuda or cuda:N.")
-    threads: int = _setting(2, "CPU threads for the network. 0: one for each core.", (0, 1024))
+    threads: int = _setting(
+        2, "CPU threads, of which eight at most are used. 0: one for each core.", (0, 1024)
+    )
     steps: int = _setting(
         -1,
         "The most adaptation steps for an object. -1: the checkpoint's default.",
