@@ -10,8 +10,8 @@ from pointmac_ros.completion.normalisation import normalise
 from pointmac_ros.model.adaptation import begin
 from pointmac_ros.model.fused import activations, matrices
 from pointmac_ros.model.fused.adaptation import FusedAdaptation, FusedNetwork
-from pointmac_ros.model.fused.decoder import sample
 from pointmac_ros.model.fused.encoder import Scan
+from pointmac_ros.model.fused.patches import sample
 
 
 @pytest.fixture(scope="module")

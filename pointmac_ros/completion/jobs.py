@@ -16,7 +16,7 @@ from pointmac_ros.completion.restoration import as_measured, restore
 from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.geometry.arrays import Floats, lengths
 from pointmac_ros.geometry.frames import ObjectFrame
-from pointmac_ros.model.fused.decoder import sample
+from pointmac_ros.model.fused.patches import sample
 
 _SMALLEST = 1e-3  # metres; anything less is one point, measured many times
 

@@ -5,6 +5,7 @@ tests' oracle. An object's activations fit a core's cache and no kernel holds th
 on different objects and never wait for each other.
 
 Matrices are float32 and (features, tokens): with tokens in the vector lanes, norms and softmaxes
-need no sums across lanes, and weights need no packing. A layer that gradients pass through returns
-its output and `back`, which takes the output's gradient to the input's.
+need no sums across lanes, and weights need no packing. Python only strings a few large kernels
+together, since it holds the GIL. A kernel named `..._back` takes the gradient of its namesake's
+output to that of its input.
 """

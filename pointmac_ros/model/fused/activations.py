@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats, Ints
-from pointmac_ros.geometry.compiling import loose_kernel
+from pointmac_ros.geometry.compiling import Whole, loose_kernel
 from pointmac_ros.model.fused.matrices import matrix
 
 Back = Callable[[Floats], Floats]
@@ -28,20 +28,6 @@ def exp(x: np.float32) -> np.float32:
     f, (a, b, c, d, e, g) = power - whole, _POLYNOMIAL
     scale = np.int32((np.int32(whole) + np.int32(127)) << np.int32(23)).view(np.float32)
     return (((((a * f + b) * f + c) * f + d) * f + e) * f + g) * scale
-
-
-def silu(x: Floats) -> tuple[Floats, Back]:
-    return _silu(x), lambda gradient: _silu_back(x, gradient)
-
-
-def relu(x: Floats) -> tuple[Floats, Back]:
-    return np.maximum(x, 0), lambda gradient: _relu_back(x, gradient)
-
-
-def largest(x: Floats) -> tuple[Floats, Back]:
-    """Of each row, as a column."""
-    peaks, places = _peaks(x)
-    return peaks, lambda gradient: _spread(gradient, places, x.shape[1])
 
 
 @loose_kernel
@@ -68,7 +54,7 @@ def gated_back(x: Floats, gradient: Floats) -> Floats:
 
 
 @loose_kernel
-def _silu(x: Floats) -> Floats:
+def silu(x: Floats) -> Floats:
     out = matrix(len(x), x.shape[1])
     xs, outs = x.ravel(), out.ravel()
     for i in range(len(xs)):
@@ -77,7 +63,7 @@ def _silu(x: Floats) -> Floats:
 
 
 @loose_kernel
-def _silu_back(x: Floats, gradient: Floats) -> Floats:
+def silu_back(x: Floats, gradient: Floats) -> Floats:
     out = matrix(len(x), x.shape[1])
     xs, gradients, outs = x.ravel(), gradient.ravel(), out.ravel()
     for i in range(len(xs)):
@@ -87,7 +73,16 @@ def _silu_back(x: Floats, gradient: Floats) -> Floats:
 
 
 @loose_kernel
-def _relu_back(x: Floats, gradient: Floats) -> Floats:
+def relu(x: Floats) -> Floats:
+    out = matrix(len(x), x.shape[1])
+    xs, outs = x.ravel(), out.ravel()
+    for i in range(len(xs)):
+        outs[i] = np.float32(0) if xs[i] < 0 else xs[i]
+    return out
+
+
+@loose_kernel
+def relu_back(x: Floats, gradient: Floats) -> Floats:
     out = matrix(len(x), x.shape[1])
     xs, gradients, outs = x.ravel(), gradient.ravel(), out.ravel()
     for i in range(len(xs)):
@@ -96,7 +91,8 @@ def _relu_back(x: Floats, gradient: Floats) -> Floats:
 
 
 @loose_kernel
-def _peaks(x: Floats) -> tuple[Floats, Ints]:
+def largest(x: Floats) -> tuple[Floats, Ints]:
+    """Of each row, as a column, and where it is."""
     peaks, places = matrix(len(x), np.int64(1)), np.zeros(len(x), np.int64)
     for row in range(len(x)):
         peak, place = x[row, 0], 0
@@ -108,7 +104,7 @@ def _peaks(x: Floats) -> tuple[Floats, Ints]:
 
 
 @loose_kernel
-def _spread(column: Floats, places: Ints, width: int) -> Floats:
+def largest_back(column: Floats, places: Ints, width: Whole) -> Floats:
     out = np.zeros((len(column), width), np.float32)
     for row in range(len(column)):
         out[row, places[row]] = column[row, 0]

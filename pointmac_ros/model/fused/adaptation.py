@@ -20,10 +20,10 @@ class FusedNetwork:
     def __init__(self, twin: GuidedPointMAC) -> None:
         corruption, rule = Corruption.fixed(twin.config, torch.device("cpu")), twin.step_rule
         self.encoder, self.decoder = Encoder(twin.trunk, twin.tail), Decoder(twin.decoder)
-        self.bi_aux = BiAux(twin.bi_aux, corruption.mask)
+        weights = (twin.log_auxiliary_weight.exp() * twin.bi_aux.weights()).tolist()
+        self.bi_aux = BiAux(twin.bi_aux, corruption.mask, weights)
         self.consistency = Consistency(twin.consistency)
         self.noise, self.offset_shape = matrix_of(corruption.noise.T), twin.tail.offset_shape
-        self.auxiliary_weights = (twin.log_auxiliary_weight.exp() * twin.bi_aux.weights()).tolist()
         self._rows = matrix_of((torch.eye(len(rule.rows)) + rule.rows) * rule.rates_by_row())
         self._columns = matrix_of(torch.eye(len(rule.columns)) + rule.columns)
         self._longest = rule.log_longest.exp().item()
@@ -69,8 +69,8 @@ class FusedAdaptation:
         if self._noisy is None:
             self._noisy = network.encoder.encode(scan._replace(points=scan.points + network.noise))
         noisy_tokens, noisy_back = network.encoder.tokens(self._noisy, offsets)
-        of_noisy = network.bi_aux.denoising_gradient(scan, self._noisy.centres, noisy_tokens)
-        gradient = self._clean_gradient() + noisy_back(network.auxiliary_weights[1] * of_noisy)
+        of_noisy = network.bi_aux.denoising_gradient(scan.points, self._noisy.centres, noisy_tokens)
+        gradient = self._clean_gradient() + noisy_back(of_noisy)
         self._move_to(offsets - network.step_for(gradient))
 
     def answer(self, guarded: bool = True) -> tuple[Floats, Floats]:
@@ -86,8 +86,8 @@ class FusedAdaptation:
         decoding = self._decoding or _Decoding(network, scan, self._clean, self._offsets)
         self.rest()  # so that the next decoding reuses this one's memory, which is in the cache
         of_tokens = decoding.back(network.consistency.gradient(decoding.compared))
-        rebuilding = network.bi_aux.reconstruction_gradient(scan, decoding.tokens)
-        return decoding.tokens_back(of_tokens + network.auxiliary_weights[0] * rebuilding)
+        rebuilding = network.bi_aux.reconstruction_gradient(scan.points, decoding.tokens)
+        return decoding.tokens_back(of_tokens + rebuilding)
 
     def _move_to(self, offsets: Floats) -> None:
         self._decoding = _Decoding(self._network, self._scan, self._clean, offsets)

@@ -5,7 +5,8 @@ import numpy as np
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.compiling import loose_kernel
 from pointmac_ros.model.fused.activations import exp
-from pointmac_ros.model.fused.matrices import matrix, multiply, transpose
+from pointmac_ros.model.fused.arranging import transpose
+from pointmac_ros.model.fused.matrices import matrix, multiply
 
 # As values rather than literals, each of which Numba would compile `multiply` for.
 _YES, _NO = np.bool_(True), np.bool_(False)

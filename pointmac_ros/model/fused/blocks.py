@@ -9,16 +9,9 @@ from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.compiling import kernel
 from pointmac_ros.model import layers
 from pointmac_ros.model.fused.activations import gated, gated_back
+from pointmac_ros.model.fused.arranging import accumulate, beside
 from pointmac_ros.model.fused.attention import attend, attend_back
-from pointmac_ros.model.fused.matrices import (
-    NOTHING,
-    accumulate,
-    flipped,
-    matrix,
-    matrix_of,
-    product,
-    times,
-)
+from pointmac_ros.model.fused.matrices import NOTHING, matrix_of, product, times
 from pointmac_ros.model.fused.norms import normalised, normalised_back
 
 _Matrices = tuple[Floats, ...]
@@ -42,7 +35,7 @@ class Block:
 
     @cached_property
     def _transposed(self) -> _Matrices:
-        return tuple(map(flipped, self._weights))
+        return tuple(weight.T.copy() for weight in self._weights)
 
 
 @kernel
@@ -57,7 +50,7 @@ def _forward(
     query, key_value, merge, expand, contract = weights
     normed, first_spread = normalised(tokens, norms[0], norms[1])
     queries = times(query, normed)
-    keys_values = times(key_value, _beside(normed, memory))
+    keys_values = times(key_value, beside(normed, memory))
     attended, attention = attend(queries, keys_values, distances, slopes)
     mixed = product(merge, attended, tokens)
     normed, second_spread = normalised(mixed, norms[2], norms[3])
@@ -90,16 +83,3 @@ def _backward(
     of_tokens = normalised_back(tokens, first_spread, norms[0], of_normed)
     accumulate(of_tokens, of_mixed, np.int64(0))
     return of_tokens
-
-
-@kernel
-def _beside(left: Floats, right: Floats) -> Floats:
-    if not len(right):
-        return left
-    out = matrix(len(left), left.shape[1] + right.shape[1])
-    for part, start in ((left, 0), (right, left.shape[1])):
-        for row in range(len(out)):
-            target = out[row][start:]
-            for column in range(part.shape[1]):
-                target[column] = part[row, column]
-    return out

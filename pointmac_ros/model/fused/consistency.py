@@ -18,10 +18,12 @@ from pointmac_ros.model.consistency import (
     RAY_RADIUS,
     SPACING,
 )
-from pointmac_ros.model.fused.decoder import sample, sample_back
+from pointmac_ros.model.fused.activations import exp
+from pointmac_ros.model.fused.arranging import first_columns, flipped
 from pointmac_ros.model.fused.encoder import Scan
-from pointmac_ros.model.fused.layers import Sequential
-from pointmac_ros.model.fused.matrices import flipped, matrix_of
+from pointmac_ros.model.fused.layers import MLP, perceive
+from pointmac_ros.model.fused.matrices import matrix_of
+from pointmac_ros.model.fused.patches import sampled, sampled_back, terms_for
 
 Vector = tuple[float, float, float]
 
@@ -37,51 +39,70 @@ class _Evidence(NamedTuple):
     """(points,): which sample that is."""
 
 
+class _Trust(NamedTuple):
+    level: Floats
+    judge: MLP
+
+
 class Comparison:
     """A surface beside its scan."""
 
     def __init__(self, scan: Scan, coefficients: Floats) -> None:
         self.scan, self.coefficients = scan, coefficients
-        self.surface = flipped(sample(coefficients, PREDICTED))
-        self.hits, self.rays = scan.first(MEASURED), scan.rays[:, :MEASURED].copy()
-        closest = nearest_columns(self.hits, self.surface[:3])
-        self.fit = _Evidence(*_fit(self.hits, self.rays, self.surface, closest), closest)
-        self.misfit = float(np.hypot(self.fit.breaches, NOISE).mean(dtype=float) - NOISE)
+        self.terms = terms_for(PREDICTED, len(coefficients))
+        self.surface, self.fit, self.misfit = _compare(scan, coefficients, self.terms)
 
 
 class Consistency:
     def __init__(self, twin: consistency.Consistency) -> None:
-        self._trusts = [
-            (matrix_of(trust.level), Sequential(trust.judge)) for trust in (twin.fit, twin.space)
-        ]
+        self._fit, self._space = (
+            _Trust(matrix_of(trust.level), MLP.of(trust.judge)) for trust in (twin.fit, twin.space)
+        )
 
     def gradient(self, compared: Comparison) -> Floats:
         """Of the coefficients' positions."""
-        scan, surface = compared.scan, compared.surface
-        found = _space(compared.hits, compared.rays, scan.plane, surface)
-        space = _Evidence(*found, np.arange(surface.shape[1], dtype=np.int32))
-        pulls = np.zeros((surface.shape[1], 3), np.float32)
-        for (level, judge), evidence in zip(self._trusts, (compared.fit, space), strict=True):
-            breaches, clues, slopes, samples = evidence
-            clues[-FACTS:] = scan.facts[:, None]
-            trust = np.exp(np.minimum(level + judge.of(clues), MOST_LOG_TRUST))
-            _pull(pulls, trust, breaches, slopes, samples)
-        return sample_back(compared.coefficients, pulls)
+        return _gradient(
+            self._fit, self._space, compared.scan, compared.surface, compared.fit, compared.terms
+        )
 
 
 @kernel
-def _pull(pulls: Floats, trust: Floats, breaches: Floats, slopes: Floats, samples: Ints) -> None:
+def _compare(scan: Scan, coefficients: Floats, terms: Floats) -> tuple[Floats, _Evidence, float]:
+    surface = flipped(sampled(coefficients, terms))
+    fit, total = _fit(first_columns(scan.points, np.int64(MEASURED)), scan.rays, surface), 0.0
+    for breach in fit.breaches.ravel():
+        total += np.sqrt(breach**2 + NOISE**2)
+    return surface, fit, total / fit.breaches.size - NOISE
+
+
+@kernel
+def _gradient(
+    in_fit: _Trust, in_space: _Trust, scan: Scan, surface: Floats, fit: _Evidence, terms: Floats
+) -> Floats:
+    space = _space(first_columns(scan.points, np.int64(MEASURED)), scan.rays, scan.plane, surface)
+    pulls = np.zeros((surface.shape[1], 3), np.float32)
+    _pull(pulls, in_fit, fit, scan.facts)
+    _pull(pulls, in_space, space, scan.facts)
+    return sampled_back(terms, pulls)
+
+
+@kernel
+def _pull(pulls: Floats, trust: _Trust, evidence: _Evidence, facts: Floats) -> None:
+    breaches, clues, slopes, samples = evidence
+    for fact in range(FACTS):
+        clues[fact - FACTS] = facts[fact]
+    judged, _ = perceive(trust.judge, clues)
     for kind in range(len(breaches)):
         for i, breach in enumerate(breaches[kind]):
-            force = trust[kind, i] * breach / np.sqrt(breach**2 + NOISE**2) / len(samples)
+            weight = exp(min(trust.level[kind, 0] + judged[kind, i], np.float32(MOST_LOG_TRUST)))
+            force = weight * breach / np.sqrt(breach**2 + NOISE**2) / len(samples)
             for axis in range(3):
                 pulls[samples[i], axis] += force * slopes[kind, i, axis]
 
 
 @kernel
-def _fit(
-    hits: Floats, rays: Floats, surface: Floats, closest: Ints
-) -> tuple[Floats, Floats, Floats]:
+def _fit(hits: Floats, rays: Floats, surface: Floats) -> _Evidence:
+    closest = nearest_columns(hits, surface[:3])
     breaches, clues, slopes = _blank(2, 8, len(closest))
     for i, j in enumerate(closest):
         hit, normal = _at(hits, 0, i), _at(surface, 3, j)
@@ -95,13 +116,11 @@ def _fit(
             clues[5 + axis, i] = 2 * hit[axis]
             slopes[0, i, axis] = -normal[axis]
             slopes[1, i, axis] = -offset[axis] / max(distance, SPACING)
-    return breaches, clues, slopes
+    return _Evidence(breaches, clues, slopes, closest)
 
 
 @kernel
-def _space(
-    hits: Floats, rays: Floats, plane: Floats, surface: Floats
-) -> tuple[Floats, Floats, Floats]:
+def _space(hits: Floats, rays: Floats, plane: Floats, surface: Floats) -> _Evidence:
     breaches, clues, slopes = _blank(3, 15, surface.shape[1])
     up = (np.float64(plane[0]), np.float64(plane[1]), np.float64(plane[2]))
     for i, j in enumerate(_nearest_rays(surface, hits, rays)):
@@ -121,7 +140,7 @@ def _space(
             clues[6 + axis, i] = slopes[1, i, axis] = inverse * sideways[axis]
             clues[9 + axis, i], clues[12 + axis, i] = normal[axis], 2 * point[axis]
             slopes[0, i, axis], slopes[2, i, axis] = -on_ray * ray[axis], -up[axis]
-    return breaches, clues, slopes
+    return _Evidence(breaches, clues, slopes, np.arange(surface.shape[1]).astype(np.int32))
 
 
 @loose_kernel
@@ -129,14 +148,8 @@ def _nearest_rays(points: Floats, hits: Floats, rays: Floats) -> Ints:
     x, y, z = points[0], points[1], points[2]
     best, found = np.full(len(x), np.inf, np.float32), np.zeros(len(x), np.int32)
     for j in range(hits.shape[1]):
-        hx, hy, hz, rx, ry, rz = (
-            hits[0, j],
-            hits[1, j],
-            hits[2, j],
-            rays[0, j],
-            rays[1, j],
-            rays[2, j],
-        )
+        hx, hy, hz = hits[0, j], hits[1, j], hits[2, j]
+        rx, ry, rz = rays[0, j], rays[1, j], rays[2, j]
         for i in range(len(x)):
             dx, dy, dz = x[i] - hx, y[i] - hy, z[i] - hz
             along = dx * rx + dy * ry + dz * rz

@@ -5,21 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats, packed
-from pointmac_ros.geometry.compiling import loose_kernel
+from pointmac_ros.geometry.compiling import kernel, loose_kernel
 from pointmac_ros.geometry.neighbours import k_nearest_columns
 from pointmac_ros.model import encoder
-from pointmac_ros.model.fused.activations import Back
+from pointmac_ros.model.encoder import NEIGHBOURHOOD
+from pointmac_ros.model.fused.activations import Back, relu, silu
+from pointmac_ros.model.fused.arranging import first_columns, flipped, row_sums, scaled, stacked
 from pointmac_ros.model.fused.attention import distances_between
 from pointmac_ros.model.fused.blocks import Block
 from pointmac_ros.model.fused.layers import (
-    LayerNorm,
+    MLP,
     Linear,
-    PositionEmbedding,
-    Sequential,
+    affine,
+    affine_onto,
     members,
+    perceive,
+    waves,
 )
-from pointmac_ros.model.fused.matrices import matrix, multiply, transpose
-from pointmac_ros.model.fused.norms import normalised, normalised_back
+from pointmac_ros.model.fused.matrices import matrix, multiply
+from pointmac_ros.model.fused.norms import Norm, normalised, normalised_back
 from pointmac_ros.model.layers import proximity_slopes
 
 
@@ -36,9 +40,6 @@ class Scan(NamedTuple):
         """From one object's rows of `Scans`."""
         return cls(*(packed(part.T, np.float32) for part in parts))
 
-    def first(self, count: int) -> Floats:
-        return self.points[:, :count].copy()
-
 
 class Features(NamedTuple):
     """What the offsets do not change."""
@@ -49,41 +50,78 @@ class Features(NamedTuple):
     hidden: Floats
 
 
+class _Opening(NamedTuple):
+    point: MLP
+    context: MLP
+    neighbourhood: Linear
+    position: Linear
+    tokens: int
+    neighbours: int
+
+
 class Encoder:
     def __init__(self, trunk: encoder.Trunk, tail: encoder.Tail) -> None:
-        self._config = trunk.config
-        self._point, self._neighbourhood = Sequential(trunk.point), Linear(trunk.neighbourhood)
-        self._position, self._context = PositionEmbedding(trunk.position), Sequential(trunk.context)
+        config, (norm, hidden, _) = trunk.config, members(trunk.hidden)
+        mlps = MLP.of(trunk.point), MLP.of(trunk.context)
+        linears = Linear.of(trunk.neighbourhood), Linear.of(trunk.position.project)
+        self._opening = _Opening(*mlps, *linears, config.tokens, config.neighbours)
         self._blocks = [Block(block) for block in members(trunk.blocks)]
-        self._slopes = proximity_slopes(trunk.config.heads).numpy()
-        self._hidden = Sequential(trunk.hidden)
-        self._linear, self._norm = Linear(tail.linear), LayerNorm(tail.norm)
+        self._slopes = proximity_slopes(config.heads).numpy()
+        self._closing = Norm.of(norm), Linear.of(hidden), Linear.of(tail.linear)
+        self._norm = Norm.of(tail.norm)
 
     def encode(self, scan: Scan) -> Features:
-        count = self._config.tokens
-        centres = scan.first(count)
-        heights = scan.plane[:3] @ centres + scan.plane[3]
-        local = np.vstack([self._shapes(centres, scan), scan.rays[:, :count], 2 * heights])
-        context = np.concatenate([scan.facts, 2 * scan.plane, scan.rays.mean(1)]).reshape(-1, 1)
-        tokens = self._neighbourhood.of(local, self._context.of(context))
-        tokens = self._position.added(centres, tokens)
-        distances = distances_between(centres, centres)
+        centres, tokens, distances = _open(self._opening, scan)
         for block in self._blocks:
             tokens, _ = block(tokens, distances, self._slopes)
-        hidden = self._hidden.of(tokens)
-        return Features(centres, self._linear.of(hidden, tokens), hidden)
+        return Features(centres, *_close(*self._closing, tokens))
 
     def tokens(self, features: Features, offsets: Floats) -> tuple[Floats, Back]:
         """The encoder's output. `back` gives the gradient of the offsets (`Tail.offset_shape`)."""
-        hidden, norm = features.hidden, self._norm
-        out, summed, spread, gain = _tail(offsets, features.tokens, hidden, norm.gain, norm.shift)
+        hidden = features.hidden
+        out, summed, spread, gain = _tail(offsets, features.tokens, hidden, *self._norm)
         return out, lambda gradient: _tail_back(hidden, summed, spread, gain, gradient)
 
-    def _shapes(self, centres: Floats, scan: Scan) -> Floats:
-        """The PointNet on each centre's neighbourhood."""
-        near = k_nearest_columns(centres, scan.points, self._config.neighbours).T
-        offsets = (scan.points.take(near, axis=1) - centres[:, None]) / encoder.NEIGHBOURHOOD
-        return self._point.of(offsets.reshape(3, -1)).reshape(-1, *near.shape).max(1)
+
+@kernel
+def _open(layers: _Opening, scan: Scan) -> tuple[Floats, Floats, Floats]:
+    """The centres, their tokens before any attention, and their distances."""
+    centres = first_columns(scan.points, layers.tokens)
+    heights, plane = matrix(np.int64(1), layers.tokens), scaled(scan.plane.reshape(-1, 1), 2.0)
+    for t in range(layers.tokens):
+        heights[0, t] = plane[3, 0]
+        for axis in range(3):
+            heights[0, t] += plane[axis, 0] * centres[axis, t]
+    shapes = _shapes(layers.point, centres, scan.points, layers.neighbours)
+    local = stacked(shapes, stacked(first_columns(scan.rays, layers.tokens), heights))
+    view = scaled(row_sums(scan.rays), 1 / scan.rays.shape[1])
+    context, _ = perceive(layers.context, stacked(scan.facts.reshape(-1, 1), stacked(plane, view)))
+    tokens = affine_onto(layers.neighbourhood, local, context)
+    tokens = affine_onto(layers.position, waves(centres), tokens)
+    return centres, tokens, distances_between(centres, centres)
+
+
+@loose_kernel
+def _shapes(point: MLP, centres: Floats, points: Floats, neighbours: int) -> Floats:
+    """The PointNet on each centre's neighbourhood, a rank of neighbours at a time."""
+    near, count = k_nearest_columns(centres, points, neighbours), centres.shape[1]
+    offsets, shapes = matrix(np.int64(3), count), matrix(len(point.second.weight), count)
+    peaks = shapes.ravel()
+    peaks[:] = -np.inf
+    for rank in range(neighbours):
+        for axis in range(3):
+            for t in range(count):
+                offsets[axis, t] = (points[axis, near[t, rank]] - centres[axis, t]) / NEIGHBOURHOOD
+        features = affine(point.second, relu(affine(point.first, offsets))).ravel()
+        for i in range(len(peaks)):
+            peaks[i] = features[i] if features[i] > peaks[i] else peaks[i]
+    return shapes
+
+
+@kernel
+def _close(norm: Norm, last: Linear, tail: Linear, tokens: Floats) -> tuple[Floats, Floats]:
+    hidden = silu(affine(last, normalised(tokens, norm.gain, norm.shift)[0]))
+    return affine_onto(tail, hidden, tokens), hidden
 
 
 @loose_kernel
@@ -108,10 +146,9 @@ def _tail_back(
     hidden: Floats, summed: Floats, spread: Floats, gain: Floats, gradient: Floats
 ) -> Floats:
     width, count = summed.shape
-    of_summed, by_token = normalised_back(summed, spread, gain, gradient), matrix(count, width)
-    transpose(by_token, of_summed)
+    of_summed = normalised_back(summed, spread, gain, gradient)
     out = matrix(len(hidden) + 3, width)
-    multiply(out[:-3], hidden, by_token, np.bool_(False), np.bool_(False))
+    multiply(out[:-3], hidden, flipped(of_summed), np.bool_(False), np.bool_(False))
     for row in range(width):
         of_bias = of_gain = of_shift = np.float32(0)
         for t in range(count):

@@ -1,111 +1,80 @@
-"""Building blocks, each made from its torch module."""
+"""Building blocks: records of a torch module's weights, and the kernels that apply them."""
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import nn
 
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.geometry.compiling import loose_kernel
-from pointmac_ros.model import layers
-from pointmac_ros.model.fused.activations import Back, relu, silu
-from pointmac_ros.model.fused.matrices import NOTHING, flipped, matrix, matrix_of, product
-from pointmac_ros.model.fused.norms import layer_norm
+from pointmac_ros.geometry.compiling import kernel, loose_kernel
+from pointmac_ros.model.fused.activations import silu, silu_back
+from pointmac_ros.model.fused.matrices import matrix, matrix_of, product, times
+from pointmac_ros.model.layers import OCTAVES
 
 
-def members(modules: nn.ModuleList) -> list[Any]:
+def members(modules: nn.ModuleList | nn.Sequential) -> list[Any]:
     """Torch does not say what kind they are."""
     return list(modules)
 
 
-class Linear:
-    def __init__(self, layer: nn.Linear) -> None:
-        self.weight = matrix_of(layer.weight)
-        self.bias = NOTHING if layer.bias is None else matrix_of(layer.bias)
+class Linear(NamedTuple):
+    weight: Floats
+    bias: Floats
+    transposed: Floats
+    """Takes the output's gradient to the input's."""
 
-    def __call__(self, x: Floats) -> tuple[Floats, Back]:
-        return self.of(x), self.back
-
-    def of(self, x: Floats, onto: Floats = NOTHING) -> Floats:
-        """The output alone, added to `onto`."""
-        return _affine(self.weight, self.bias, x, onto)
-
-    def back(self, gradient: Floats, onto: Floats = NOTHING) -> Floats:
-        return product(self._transposed, gradient, onto)
-
-    @cached_property
-    def _transposed(self) -> Floats:
-        return flipped(self.weight)
+    @classmethod
+    def of(cls, twin: nn.Linear) -> "Linear":
+        return cls(matrix_of(twin.weight), matrix_of(twin.bias), matrix_of(twin.weight.T))
 
 
-class LayerNorm:
-    def __init__(self, layer: nn.LayerNorm) -> None:
-        self.gain, self.shift = matrix_of(layer.weight), matrix_of(layer.bias)
+class MLP(NamedTuple):
+    first: Linear
+    second: Linear
 
-    def __call__(self, x: Floats) -> tuple[Floats, Back]:
-        return layer_norm(x, self.gain, self.shift)
-
-
-class Sequential:
-    def __init__(self, modules: nn.Sequential) -> None:
-        self._layers = [_TWINS[type(module)](module) for module in modules]
-
-    def __call__(self, x: Floats) -> tuple[Floats, Back]:
-        backs = []
-        for layer in self._layers:
-            x, layer_back = layer(x)
-            backs.append(layer_back)
-
-        def back(gradient: Floats) -> Floats:
-            for layer_back in reversed(backs):
-                gradient = layer_back(gradient)
-            return gradient
-
-        return x, back
-
-    def of(self, x: Floats) -> Floats:
-        return self(x)[0]
+    @classmethod
+    def of(cls, twin: nn.Sequential) -> "MLP":
+        first, *_, second = members(twin)
+        return cls(Linear.of(first), Linear.of(second))
 
 
-_TWINS: dict[type, Callable[[Any], Callable[[Floats], tuple[Floats, Back]]]] = {
-    nn.Linear: Linear,
-    nn.LayerNorm: LayerNorm,
-    nn.ReLU: lambda _: relu,
-    nn.SiLU: lambda _: silu,
-}
-
-
-class PositionEmbedding:
-    def __init__(self, embedding: layers.PositionEmbedding) -> None:
-        self._project = Linear(embedding.project)
-
-    def added(self, positions: Floats, tokens: Floats) -> Floats:
-        return self._project.of(_waves(positions, layers.OCTAVES), tokens)
+@kernel
+def affine(layer: Linear, x: Floats) -> Floats:
+    return product(layer.weight, x, layer.bias)
 
 
 @loose_kernel
-def _affine(weight: Floats, bias: Floats, x: Floats, onto: Floats) -> Floats:
-    if not len(onto):
-        return product(weight, x, bias)
-    out = product(weight, x, onto)
-    for row in range(len(bias)):
-        level = bias[row, 0]
+def affine_onto(layer: Linear, x: Floats, onto: Floats) -> Floats:
+    """The layer's output, added to a whole matrix or to one column."""
+    out = product(layer.weight, x, onto)
+    for row in range(len(out)):
+        level = layer.bias[row, 0]
         for column in range(out.shape[1]):
             out[row, column] += level
     return out
 
 
+@kernel
+def perceive(mlp: MLP, x: Floats) -> tuple[Floats, Floats]:
+    """Through a SiLU. Also what went into that."""
+    hidden = affine(mlp.first, x)
+    return affine(mlp.second, silu(hidden)), hidden
+
+
+@kernel
+def perceive_back(mlp: MLP, hidden: Floats, gradient: Floats) -> Floats:
+    return times(mlp.first.transposed, silu_back(hidden, times(mlp.second.transposed, gradient)))
+
+
 @loose_kernel
-def _waves(positions: Floats, octaves: int) -> Floats:
-    """Each octave comes from the one below, by doubling the angle."""
-    out = matrix(3 + 6 * octaves, positions.shape[1])
+def waves(positions: Floats) -> Floats:
+    """What a position embedding projects. Doubling an angle gives the next octave."""
+    out = matrix(np.int64(3 + 6 * OCTAVES), positions.shape[1])
     for axis in range(3):
         for t in range(positions.shape[1]):
             angle = np.float64(positions[axis, t])
             out[axis, t], sine, cosine = 3 * angle, np.sin(angle), np.cos(angle)
-            for row in range(3 + axis * octaves, 3 + (axis + 1) * octaves):
+            for row in range(3 + axis * OCTAVES, 3 + (axis + 1) * OCTAVES):
                 sine, cosine = 2 * sine * cosine, cosine * cosine - sine * sine
-                out[row, t], out[row + 3 * octaves, t] = sine, cosine
+                out[row, t], out[row + 3 * OCTAVES, t] = sine, cosine
     return out

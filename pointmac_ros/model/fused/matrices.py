@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.geometry.compiling import Flag, Whole, kernel, loose_kernel
+from pointmac_ros.geometry.compiling import Flag, kernel, loose_kernel
 from pointmac_ros.model.fused.tiles import LANES, ROWS, WIDE, narrow_tile, wide_tile
 
 NOTHING = np.empty((0, 0), np.float32)
@@ -73,27 +73,6 @@ def matrix(height: int, width: int) -> Floats:
     room = np.empty(height * width + LANES, np.float32)
     start = -np.int64(room.ctypes.data) // 4 % LANES
     return room[start : start + height * width].reshape(height, width)
-
-
-@kernel
-def accumulate(total: Floats, source: Floats, first: Whole) -> None:
-    """Add the source's columns, from that one on."""
-    for row in range(len(total)):
-        part = source[row][first:]
-        for column in range(total.shape[1]):
-            total[row, column] += part[column]
-
-
-@kernel
-def transpose(out: Floats, source: Floats) -> None:
-    for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
-            out[row, column] = source[column, row]
-
-
-def flipped(source: Floats) -> Floats:
-    """The transpose, as a matrix of its own."""
-    return source.T.copy()
 
 
 def matrix_of(weights: torch.Tensor) -> Floats:

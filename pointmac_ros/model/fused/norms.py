@@ -1,18 +1,24 @@
 """Layer normalisation of each column."""
 
+from typing import NamedTuple
+
 import numpy as np
+from torch import nn
 
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.compiling import loose_kernel
-from pointmac_ros.model.fused.activations import Back
-from pointmac_ros.model.fused.matrices import matrix
+from pointmac_ros.model.fused.matrices import matrix, matrix_of
 
 _EPSILON = np.float32(1e-5)
 
 
-def layer_norm(x: Floats, gain: Floats, shift: Floats) -> tuple[Floats, Back]:
-    out, spread = normalised(x, gain, shift)
-    return out, lambda gradient: normalised_back(x, spread, gain, gradient)
+class Norm(NamedTuple):
+    gain: Floats
+    shift: Floats
+
+    @classmethod
+    def of(cls, twin: nn.LayerNorm) -> "Norm":
+        return cls(matrix_of(twin.weight), matrix_of(twin.bias))
 
 
 @loose_kernel
