@@ -34,7 +34,9 @@ def finite_kernel(function: Function) -> Function:
 def _compiled(function: Function, fastmath: bool | set[str]) -> Function:
     # Numba's cache misses a change to a callee in another file, but goes by the kernel's name.
     function.__qualname__ += f"_{_fingerprint(function.__module__):x}"
-    jit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
+    jit = partial(
+        numba.njit, nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True
+    )
     try:
         return cast(Function, jit(cache=True)(function))
     except RuntimeError:  # nowhere to write a cache, as in a read-only container

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.geometry.compiling import Flag, kernel, loose_kernel
+from pointmac_ros.geometry.compiling import Flag, Whole, kernel, loose_kernel
 from pointmac_ros.model.fused.tiles import LANES, ROWS, WIDE, narrow_tile, wide_tile
 
 NOTHING = np.empty((0, 0), np.float32)
@@ -68,7 +68,7 @@ def product(a: Floats, b: Floats, onto: Floats) -> Floats:
 
 
 @kernel
-def matrix(height: int, width: int) -> Floats:
+def matrix(height: Whole, width: Whole) -> Floats:
     """An empty one that starts on a cache line, so that no vector straddles two."""
     room = np.empty(height * width + LANES, np.float32)
     start = -np.int64(room.ctypes.data) // 4 % LANES
