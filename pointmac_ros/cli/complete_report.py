@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from pointmac_ros.cli.tables import centimetres, print_table
 from pointmac_ros.completion.limits import MOST_POINTS
 from pointmac_ros.completion.result import Status
@@ -72,7 +70,7 @@ def view_of(completed: Completed) -> tuple[Records, Floats, Floats]:
     frame, records = completed.frame, stored_records(completed.objects)
     records = records[:: len(records) // _MOST_DRAWN + 1]
     up = apparent_up(frame.up, (item.support for item in completed.objects), vectors(records))
-    return records, np.zeros(3) if frame.sensor_origin is None else frame.sensor_origin, up
+    return records, frame.viewpoint, up
 
 
 def _either(values: Iterable[float]) -> str:

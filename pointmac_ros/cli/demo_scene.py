@@ -4,8 +4,6 @@ import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from pointmac_ros.errors import InputError
 from pointmac_ros.files.framing import frame_from, table_labels
 from pointmac_ros.files.placement import Placement
@@ -42,8 +40,7 @@ def load_scene(path: Path | None, seed: int, ignored: list[int] | None) -> Scene
         points, labels = valid_points(stored)
         if labels is None:
             log.info("%s has no label, cluster_id or cluster field, so it is one object", path)
-        sensor = np.zeros(3) if stored.sensor_origin is None else stored.sensor_origin
-        frame = Frame(points - sensor, labels)
+        frame = Frame(points - stored.viewpoint, labels)
         ignored = [-1, *(table_labels(frame) if ignored is None else ignored)]
         if not split(frame, ignored):
             raise InputError("it holds no finite point of any object")

@@ -42,7 +42,7 @@ def doubt_about_units(frame: Frame) -> str:
     sample = sample[is_valid(sample)]
     if not len(sample) or (frame.sensor_origin is None and not frame.origin_may_be_sensor):
         return ""
-    usual = np.median(lengths(sample - (0 if frame.sensor_origin is None else frame.sensor_origin)))
+    usual = np.median(lengths(sample - frame.viewpoint))
     if usual > _FARTHEST:
         return (
             f"ranges of about {usual:.0f} m suggest millimetres, or that sensor_frame must be set"

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from pointmac_ros.completion.result import Completion
 from pointmac_ros.geometry.arrays import Floats, Ints
 from pointmac_ros.geometry.poses import Pose
@@ -45,6 +47,11 @@ class Frame:
     to_fixed: Pose | None = None
     to_workspace: Pose | None = None
     """Without it nothing is cropped, so no obstacle vanishes for want of a transform."""
+
+    @property
+    def viewpoint(self) -> Floats:
+        """Where the sensor was or, if that is unknown, the origin."""
+        return np.zeros(3) if self.sensor_origin is None else self.sensor_origin
 
     def source_of(self, label: int | None) -> Source:
         return Source(label) if self.sources is None or label is None else self.sources[label]

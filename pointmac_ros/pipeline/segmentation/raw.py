@@ -28,7 +28,7 @@ def segment(frame: Frame, settings: Settings) -> Frame:
     inside = np.flatnonzero(in_workspace(points, frame, settings))
     labels, support = np.full(len(points), BACKGROUND), None
     if len(inside) >= settings.min_points:
-        sensor = np.zeros(3) if frame.sensor_origin is None else frame.sensor_origin
+        sensor = frame.viewpoint
         support = _support(spread_out(points[inside], _WITNESSES), sensor, frame.up, settings)
         labels[inside] = _standing(points[inside], support, settings, settings.cluster_gap)
         if frame.sensor_origin is not None or frame.origin_may_be_sensor:
