@@ -21,7 +21,7 @@ from pointmac_ros.ros.outputs import cloud_of
 from pointmac_ros.ros.process import private_process
 
 FRAME_ID = "sensor"
-_PATIENCE = 180.0  # seconds; a first start compiles the kernels
+_PATIENCE = 600.0  # seconds; a first start compiles the kernels
 
 
 class Reply(NamedTuple):
