@@ -57,7 +57,7 @@ class Robot:
     def log(self):
         return self._log.read_text() if self._log else "see the captured output"
 
-    def wait(self, condition, seconds=120):
+    def wait(self, condition, seconds=400):  # a first start compiles the kernels
         give_up = time.monotonic() + seconds
         while not (result := condition()):
             assert not self.process or self.process.poll() is None, self.log
