@@ -53,7 +53,7 @@
     checkpoint: ""
     # auto, cpu, cuda or cuda:N.
     device: "auto"
-    # CPU threads for the network. 0: one for each core.
+    # CPU threads, of which eight at most are used. 0: one for each core.
     threads: 2
     # The most adaptation steps for an object. -1: the checkpoint's default.
     steps: -1
