@@ -14,10 +14,11 @@ from robot import running
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.ros.watchdog import Watchdog
 
-# A frame's name chooses the fault. No frame needs the network, nor its warm-up.
+# A frame's name chooses the fault. No frame needs the network, so only the parser is warmed up.
 SABOTAGED = """
 import ctypes, sys, time
 from pointmac_ros.cli.main import main
+from pointmac_ros.geometry.clouds import within_reach
 from pointmac_ros.pipeline.pipeline import Outcome, Pipeline
 from pointmac_ros.ros import responder, watchdog
 def hang(*_):
@@ -34,7 +35,7 @@ def process(pipeline, frame, *_):
 def on_frame(self, messages, real=responder.Responder.on_frame):
     return 1 / 0 if messages[0].header.frame_id == "callback" else real(self, messages)
 Pipeline.process, responder.Responder.on_frame = process, on_frame
-Pipeline.warm_up = hang if "steps:=9" in sys.argv else lambda _: None
+Pipeline.warm_up = hang if "steps:=9" in sys.argv else lambda _: within_reach([[1, 1, 1]], 0, 2)
 if "hang_timeout:=1" in sys.argv:
     watchdog._BACKSTOP_SECONDS = 4
 sys.exit(main(["node", *sys.argv[sys.argv.index("--ros-args") :]]))
