@@ -55,7 +55,7 @@ def times(a: Floats, b: Floats) -> Floats:
 
 @kernel
 def product(a: Floats, b: Floats, onto: Floats) -> Floats:
-    """`onto + a @ b`, where `onto` is a whole matrix, one column, or `NOTHING`."""
+    """`onto + a @ b`, where `onto` is a whole matrix or one column."""
     out = matrix(len(a), b.shape[1])
     for row in range(len(onto)):
         if onto.shape[1] == 1:
@@ -63,7 +63,7 @@ def product(a: Floats, b: Floats, onto: Floats) -> Floats:
         else:
             for column in range(out.shape[1]):
                 out[row, column] = onto[row, column]
-    multiply(out, a, b, np.bool_(False), len(onto) > 0)
+    multiply(out, a, b, np.bool_(False), np.bool_(True))
     return out
 
 
