@@ -23,10 +23,14 @@ def sample(coefficients: Floats, count: int) -> Floats:
     return sampled(coefficients, terms_for(count, len(coefficients)))
 
 
-@lru_cache(maxsize=32)
 def terms_for(count: int, patches: int) -> Floats:
     """(samples of one patch, terms)"""
-    return lattice_terms(-(-count // patches), 0.5, torch.device("cpu")).numpy()
+    return _terms(-(-count // patches))
+
+
+@lru_cache(maxsize=32)
+def _terms(each: int) -> Floats:
+    return lattice_terms(each, 0.5, torch.device("cpu")).numpy()
 
 
 @loose_kernel
