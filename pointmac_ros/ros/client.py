@@ -19,9 +19,9 @@ from pointmac_ros.msg import CompletedObject, CompletedObjects
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.ros.outputs import cloud_of
 from pointmac_ros.ros.process import private_process
+from pointmac_ros.ros.watchdog import WARM_UP_SECONDS
 
 FRAME_ID = "sensor"
-_PATIENCE = 600.0  # seconds; a first start compiles the kernels
 
 
 class Reply(NamedTuple):
@@ -50,7 +50,7 @@ class Client:
 
     def ask(self, frame: Frame) -> tuple[list[Reply], float]:
         """The node's answer to a frame, and the seconds from publishing to receiving."""
-        self._spin_until(self._input.get_subscription_count, _PATIENCE)
+        self._spin_until(self._input.get_subscription_count, WARM_UP_SECONDS)
         cloud = cloud_of(Header(frame_id=FRAME_ID), labelled_records(frame))
         # The node may not have discovered our subscription yet, so an answer can go unheard.
         for attempt in range(6):
