@@ -147,8 +147,12 @@ def test_gravity_and_the_sensor_come_from_tf(tmp_path):
     with running(tmp_path, command) as robot:
         broadcaster = tf2_ros.StaticTransformBroadcaster(robot.node)
         broadcaster.sendTransform(transform)
-        robot.wait(broadcaster.pub_tf.get_subscription_count)
         level = vectors(records_of(robot.ask(robot.cloud(CAN, "level"))[0]))
         tilted = replace(CAN, points=turn.apply(CAN.points) + shift)
-        found = vectors(records_of(robot.ask(robot.cloud(tilted, "tilted"))[0]))
-    assert mean_distance(found, turn.apply(level) + shift) < 1e-4
+
+        def error():
+            found = vectors(records_of(robot.ask(robot.cloud(tilted, "tilted"))[0]))
+            return mean_distance(found, turn.apply(level) + shift)
+
+        # A node that has just started may answer before it has heard /tf_static.
+        robot.wait(lambda: error() < 1e-4, seconds=20)
