@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pointmac_ros.errors import raise_if_interrupted
+
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Replace `path` with `data` in one step, creating its folder if need be."""
@@ -26,4 +28,5 @@ def drafting(path: Path) -> Iterator[Path]:
         for made in filter(Path.is_file, Path(hidden).rglob("*")):
             with made.open("rb+") as file:
                 os.fsync(file.fileno())
+        raise_if_interrupted()
         draft.replace(path)

@@ -6,17 +6,17 @@ from itertools import product
 
 import numpy as np
 
-from pointmac_ros.geometry.arrays import Floats, Mask, cross, packed
-from pointmac_ros.geometry.clouds import transformed
+from pointmac_ros.geometry.arrays import Floats, Mask, cross, packed, unit
+from pointmac_ros.geometry.clouds import moments, transformed
 from pointmac_ros.geometry.compiling import loose_kernel
-from pointmac_ros.geometry.frames import ObjectFrame
+from pointmac_ros.geometry.object_frame import ObjectFrame
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.ranks import trimmed_range
-from pointmac_ros.geometry.thinning import spread_out
+from pointmac_ros.geometry.sampling import subsample
 
 _FRINGE = 0.015  # of the inferred points, which may lie beyond each face
 _STRAYS = 0.03  # of all points, on each side, which have no say in the heading
-_WITNESSES = 1024
+_SAMPLES = 1024
 _PADDING = 0.01  # in object sizes
 
 
@@ -45,7 +45,7 @@ class Box:
 def box_along(rotation: Floats, points: Floats, observed: Mask) -> Box:
     """With the given axes, round every measured point and all but a fringe of the inferred ones.
 
-    The outermost inferred points are the network's hedges, and would make every box too large.
+    The outermost inferred points are the least certain, and would make every box too large.
     """
     low, high = _sides(transformed(points, rotation, before=points[0]), packed(observed, bool))
     return Box(points[0] + rotation @ (low + high) / 2, rotation, high - low)
@@ -60,7 +60,7 @@ def lengthwise(box: Box) -> Box:
 
 def tight_axes(points: Floats, frame: ObjectFrame, upright: bool) -> Floats:
     """The axes of a small box round points (N > 0). An `upright` one keeps the frame's z axis."""
-    local = frame.to_local(spread_out(points, _WITNESSES))
+    local = frame.to_local(subsample(points, _SAMPLES))
     if upright:
         return frame.rotation @ _turn_tight(local, np.eye(3), _STRAYS)
     starts = (np.linalg.eigh(local.T @ local)[1], np.eye(3))
@@ -69,10 +69,14 @@ def tight_axes(points: Floats, frame: ObjectFrame, upright: bool) -> Floats:
 
 def rough_box(points: Floats, up: Floats | None) -> Box:
     """A box round all points (N > 0), for when time is short: a few of them choose its axes."""
-    few = spread_out(points, 256)
-    frame = ObjectFrame.fit(few, up, None)
-    axes = frame.rotation @ _turn_tight(frame.to_local(few), np.eye(3))
-    return lengthwise(box_along(axes, points, np.ones(len(points), bool)))
+    centre, covariance = moments(few := subsample(points, 128))
+    third = np.linalg.eigh(covariance)[1][:, 2] if up is None else up
+    first = unit(cross(third, np.eye(3)[np.abs(third).argmin()]))
+    axes = np.array([first, cross(third, first), third]).T
+    local = transformed(few, axes / (2 * abs(covariance.trace()) ** 0.5 + 1e-9), before=centre)
+    return lengthwise(
+        box_along(axes @ _turn_tight(local, np.eye(3)), points, np.ones(len(points), bool))
+    )
 
 
 def _tumble(points: Floats, axes: Floats) -> Floats:

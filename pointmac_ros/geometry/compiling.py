@@ -1,6 +1,8 @@
 """Compiling our CPU kernels: on first use, and from a cache on disk ever after."""
 
+import math
 import sys
+import time
 import zlib
 from collections.abc import Callable
 from functools import cache, partial
@@ -9,11 +11,33 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels give each other constants as NumPy scalars: Numba would compile anew for every literal.
 Flag = bool | np.bool_
 Whole = int | np.int64
+
+
+class _Progress(event.Listener):
+    """Compiling takes a minute or two in all, which must not look like a hang."""
+
+    def __init__(self) -> None:
+        self._count, self._said_at = 0, -math.inf
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("pointmac_ros."):
+            self._count += 1
+            if time.monotonic() - self._said_at > 10:
+                self._said_at = time.monotonic()
+                note = f"compiling CPU kernels, once for this install (at number {self._count})"
+                print(f"pointmac: {note}", file=sys.__stderr__, flush=True)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Progress())
 
 
 def kernel(function: Function) -> Function:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats, lengths, unit
-from pointmac_ros.geometry.thinning import spread_out
+from pointmac_ros.geometry.sampling import subsample
 
 _CANDIDATES = 768
 _FINGER = 0.012  # metres: the radius of surface that a fingertip must find even
-_DOUBT = 0.003  # metres of uncertainty that are as risky as using the whole friction cone
+_RISKY_UNCERTAINTY = (
+    0.003  # metres of uncertainty that are as risky as using the whole friction cone
+)
 
 
 class Grasp(NamedTuple):
@@ -35,19 +37,19 @@ def antipodal_grasp(
     """
     if len(points) < 2:
         return None
-    rows = spread_out(np.c_[points - points[0], normals, uncertainty], _CANDIDATES)
+    rows = subsample(np.c_[points - points[0], normals, uncertainty], _CANDIDATES)
     places, outward = rows[:, :3], rows[:, 3:6]
     chords = places[:, None] - places
     widths = lengths(chords)
     patches = widths < _FINGER
     # On an edge the normals round a contact disagree, and a small error changes the face.
     means = patches @ rows / patches.sum(1, keepdims=True)
-    pooled, doubt = means[:, 3:6], means[:, 6]
+    pooled, sigma = means[:, 3:6], means[:, 6]
     bend = np.arccos(lengths(pooled).clip(0, 1))
     lean = np.arccos(np.einsum("abi,ai->ab", unit(chords), unit(pooled)).clip(-1, 1))
     cone = np.arctan(friction)
-    risk = (lean + bend[:, None]) / cone + (doubt / _DOUBT)[:, None]
-    allowed = (lean < cone) & (widths + doubt + doubt[:, None] < opening)
+    risk = (lean + bend[:, None]) / cone + (sigma / _RISKY_UNCERTAINTY)[:, None]
+    allowed = (lean < cone) & (widths + sigma + sigma[:, None] < opening)
     if up is not None:
         allowed &= (outward @ up > -0.7)[:, None]
     risk = np.where(allowed & allowed.T, risk + risk.T, np.inf)

@@ -38,16 +38,17 @@ def k_nearest(queries: torch.Tensor, points: torch.Tensor, k: int) -> torch.Tens
 def nearest_torch(queries: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
     """The twin of `nearest` for any device."""
     parts = queries.split(max(1, _MOST_PAIRS // (points.shape[0] * points.shape[1])), dim=1)
-    return torch.cat([_squared_distances(part, points).argmin(-1) for part in parts], dim=1)
+    return torch.cat([squared_distances(part, points).argmin(-1) for part in parts], dim=1)
 
 
 def k_nearest_torch(queries: torch.Tensor, points: torch.Tensor, k: int) -> torch.Tensor:
     """The twin of `k_nearest` for any device."""
-    return _squared_distances(queries, points).argsort(dim=-1, stable=True)[..., :k]
+    return squared_distances(queries, points).argsort(dim=-1, stable=True)[..., :k]
 
 
-def _squared_distances(queries: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
-    # Not `cdist`: its matrix product loses the small distances, which are the ones that matter.
+def squared_distances(queries: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+    # Not `cdist`: with matrix products it loses the small distances, and without them it is
+    # slow on CUDA.
     a, b = queries.detach().float()[:, :, None], points.detach().float()[:, None]
     dx, dy, dz = (a[..., axis] - b[..., axis] for axis in range(3))
     return dx * dx + dy * dy + dz * dz
@@ -91,3 +92,13 @@ def k_nearest_columns(queries: Floats, points: Floats, k: int) -> Ints:
                 best[slot], found[i, slot] = distances[j], j
                 worst = best[k - 1]
     return found
+
+
+def distance_to(queries: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
+    """The distance (B, Q) from each of queries (B, Q, 3) to the nearest of points (B, N, 3)."""
+    return (queries - gather(points, nearest(queries, points))).norm(dim=-1)
+
+
+def chamfer(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    """CD-l1 (B,): the mean Euclidean distance to the other cloud, averaged over both directions."""
+    return (distance_to(a, b).mean(1) + distance_to(b, a).mean(1)) / 2

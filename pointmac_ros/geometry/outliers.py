@@ -1,31 +1,34 @@
 """Telling an object's points from strays: mask bleed, flying pixels and wild returns.
 
-Both tests use distances alone, so they give the same answer in any frame.
+The tests use distances alone, so they give the same answer in any frame.
 """
 
 import math
 
 import numpy as np
 
-from pointmac_ros.geometry.arrays import Floats, Mask, packed
+from pointmac_ros.geometry.arrays import Floats, Mask, dots, packed
 from pointmac_ros.geometry.clouds import distances_from
 from pointmac_ros.geometry.compiling import loose_kernel
-from pointmac_ros.geometry.ranks import median, trimmed_range
-from pointmac_ros.geometry.slabs import count_near
-from pointmac_ros.geometry.thinning import spread_out
+from pointmac_ros.geometry.planes import heights
+from pointmac_ros.geometry.ranks import bounds, median, trimmed_range
+from pointmac_ros.geometry.sampling import subsample
+from pointmac_ros.geometry.search import count_near, nearest_rows
 
 # A share of the points, nearest the centre, and the widest gap beyond them in radii of that share.
 # The more points lie beyond a gap, the likelier they are the far end of an occluded object.
 _WIDEST_GAPS = {0.97: 0.6, 0.8: 2.5}
-_CROWD_RADIUS = 0.16  # in object sizes
-_THINNEST_CROWD = 0.04  # of the median; the foot of a chair leg has about twice that
-_WITNESSES = 2048
+_RADIUS = 0.16  # in object sizes
+_LEAST_DENSITY = 0.04  # of the median; the foot of a chair leg has about twice that
+_SAMPLES = 2048
+_FLAT_SHARE = 0.45  # of its height: the most clearance that a flat object can spare
+_FLATTEST = 0.003  # metres; anything lower cannot be told from its support
 
 
 def before_gap(points: Floats) -> Mask:
     """Which of points (N, 3) are reached from the centre without crossing a wide empty shell."""
     points = packed(points)
-    radii = distances_from(points, _geometric_median(spread_out(points, 256)))
+    radii = distances_from(points, _geometric_median(subsample(points, 256)))
     reach = farthest = radii.max()
     for share, widest in _WIDEST_GAPS.items():
         inner = math.ceil(share * (len(radii) - 1))
@@ -35,12 +38,12 @@ def before_gap(points: Floats) -> Mask:
     return radii <= reach
 
 
-def in_crowd(queries: Floats, points: Floats) -> Mask:
-    """Which queries have a fair share of the points around them. Both are in object sizes."""
-    witnesses = spread_out(points, _WITNESSES)
-    usual = median(count_near(spread_out(queries, 256), witnesses, _CROWD_RADIUS, _WITNESSES))
-    least = math.ceil(_THINNEST_CROWD * usual)
-    return count_near(queries, witnesses, _CROWD_RADIUS, least) >= least
+def has_neighbours(queries: Floats, points: Floats) -> Mask:
+    """Which queries have enough of the points around them. Both are in object sizes."""
+    samples = subsample(points, _SAMPLES)
+    usual = median(count_near(subsample(queries, 256), samples, _RADIUS, _SAMPLES))
+    least = math.ceil(_LEAST_DENSITY * usual)
+    return count_near(queries, samples, _RADIUS, least) >= least
 
 
 @loose_kernel
@@ -61,3 +64,32 @@ def _geometric_median(points: Floats) -> Floats:
                 pull, total = pull + weight * (points[i, axis] - centre[axis]), total + weight
             centre[axis] += pull / total
     return centre
+
+
+def off_support(
+    points: Floats,
+    plane: Floats,
+    clearance: float,
+    suspects: Mask | None = None,
+    reach: float = 1 / 3,
+) -> Mask:
+    """Which points are the object's rather than its support's.
+
+    Within `clearance` of the support, a suspect counts only below the object's side, to within
+    `reach` clearances. A flat object gets a smaller clearance, so that its top stays.
+    """
+    levels = heights(points, plane)
+    top = bounds(subsample(levels, 256), 0.25)[1]
+    clearance = min(clearance, _FLAT_SHARE * top)
+    low = levels < clearance
+    rows = np.flatnonzero(low if suspects is None else low & suspects)
+    kept = np.ones(len(points), bool)
+    if top < _FLATTEST or not len(rows):
+        return kept
+    side = subsample(points.compress(~low & (levels < 2 * clearance), axis=0), 512)
+    kept[rows] = False
+    if len(side):
+        feet = points.take(rows, axis=0)
+        apart = feet - side.take(nearest_rows(feet, side), axis=0)
+        kept[rows] = dots(apart, apart) - dots(apart, plane[:3]) ** 2 < (reach * clearance) ** 2
+    return kept

@@ -7,7 +7,7 @@ from pointmac_ros.geometry.clouds import moments
 from pointmac_ros.geometry.compiling import kernel, loose_kernel
 from pointmac_ros.geometry.ranks import median
 
-_WITNESSES, _TRIALS = 1024, 256
+_SAMPLES, _TRIALS = 1024, 256
 _FEWEST_POINTS = 30
 _LEAST_SHARE = 0.2
 _LEVEL = np.cos(np.radians(15))
@@ -21,14 +21,14 @@ def dominant_plane(points: Floats, up: Floats | None) -> tuple[Floats, float] | 
     if len(points) < _FEWEST_POINTS:
         return None
     rng = np.random.default_rng(0)
-    sample = points[rng.integers(len(points), size=_WITNESSES)]
+    sample = points[rng.integers(len(points), size=_SAMPLES)]
     tolerance = float(np.clip(0.02 * median(lengths(sample - sample[::-1])), 0.003, 0.05))
     a, b, c = sample[: 3 * _TRIALS].reshape(3, _TRIALS, 3)
     normals = unit(np.cross(b - a, c - a))
     eligible = lengths(normals) > 0.5 if up is None else np.abs(normals @ up) > _LEVEL
     trials = np.c_[normals, -(normals * a).sum(1)]
     votes = _count_within(packed(sample.T), packed(trials), tolerance) * eligible
-    if votes.max() < _LEAST_SHARE * _WITNESSES:
+    if votes.max() < _LEAST_SHARE * _SAMPLES:
         return None
     members = sample[np.abs(heights(sample, trials[votes.argmax()])) < tolerance]
     return plane_through(members, up), tolerance
