@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from pointmac_ros.geometry.chamfer import chamfer
+from pointmac_ros.geometry.neighbours import chamfer
 from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.layers import Block, mlp
 

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import torch
 
-FACTS = 6
+GLOBAL_FEATURES = 6
+CROP_SIDE = 40  # cells
+CROP_REACH = 1.5  # from the middle of the crop to its edge, in object sizes
 
 
 class Scans(NamedTuple):
@@ -16,8 +18,20 @@ class Scans(NamedTuple):
     """(B, N, 3): the unit direction from the sensor to each point."""
     plane: torch.Tensor
     """(B, 4): the support plane."""
-    facts: torch.Tensor
-    """(B, FACTS): whether up, sensor and plane are known; size, range and sparseness as logs."""
+    global_features: torch.Tensor
+    """(B, 6): whether up, sensor and plane are known; size, range and sparseness as logs."""
+
+    crop: torch.Tensor
+    """(B, CROP_SIDE², 3): the frame round the object, row by row. For each cell: how far behind
+    the object's centre its ray ended, whether on the object, and whether on anything else."""
+
+    view: torch.Tensor
+    """(B, 4, 3): the crop's right, down and forward, and forward over the sensor's distance."""
+
+    @staticmethod
+    def shapes(points: int) -> list[tuple[int, ...]]:
+        """Of one object's rows."""
+        return [(points, 3), (points, 3), (4,), (GLOBAL_FEATURES,), (CROP_SIDE**2, 3), (4, 3)]
 
     def to(self, device: torch.device) -> "Scans":
         return Scans(*(part.to(device) for part in self))

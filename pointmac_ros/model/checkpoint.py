@@ -8,7 +8,7 @@ from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.network import Network, build_network
 from pointmac_ros.tensor_files import TensorFormat
 
-CHECKPOINT = TensorFormat("checkpoint", version=1)
+CHECKPOINT = TensorFormat("checkpoint", version=2)
 SHIPPED = Path(__file__).parents[1] / "weights" / "pointmac.safetensors"
 
 

@@ -13,6 +13,9 @@ class ModelConfig:
     preset: str = "shipped"
     canonical: bool = False
     """Whether it was trained on a benchmark, whose objects come posed and scaled."""
+    reads_frame: bool = False
+    """Whether it looks at the frame round the object."""
+
     points: int = 512
     """Points that the network sees of each object."""
     tokens: int = 64
@@ -35,8 +38,10 @@ class ModelConfig:
     """η of the `paper` preset. The shipped one learns its steps."""
 
     def __post_init__(self) -> None:
-        if self.preset not in PRESETS or type(self.canonical) is not bool:
-            raise InputError(f"preset must be one of {', '.join(PRESETS)}, and canonical a boolean")
+        if self.preset not in PRESETS:
+            raise InputError(f"preset must be one of {', '.join(PRESETS)}")
+        if {type(self.canonical), type(self.reads_frame)} != {bool}:
+            raise InputError("canonical and reads_frame must be booleans")
         for name in (field.name for field in fields(self) if field.type in (int, float)):
             value = getattr(self, name)
             kinds = (int, float) if name == "step_size" else (int,)

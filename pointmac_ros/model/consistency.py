@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from pointmac_ros.geometry.neighbours import gather, nearest
-from pointmac_ros.model.batch import FACTS, Scans, Surface
+from pointmac_ros.model.batch import GLOBAL_FEATURES, Scans, Surface
 from pointmac_ros.model.decoder import Patches
 from pointmac_ros.model.layers import quiet_linear
 
@@ -21,21 +21,21 @@ SPACING = 0.06  # between predicted points
 RAY_RADIUS = 0.04
 NOISE = 0.03  # penalties grow as the square below this, and linearly above
 ALONG_RAY = 0.02  # of squared distance along a ray still counts, which keeps gathered views apart
-MOST_LOG_TRUST = 4
+MOST_LOG_WEIGHT = 4
 
 
-class _Evidence(NamedTuple):
-    breaches: torch.Tensor
+class _Violations(NamedTuple):
+    violations: torch.Tensor
     """(B, points, kinds): by how far each point breaks each rule."""
-    clues: torch.Tensor
-    """(B, points, clues): what might tell a true breach from a false one."""
+    features: torch.Tensor
+    """(B, points, features): what might tell a true violation from a false one."""
 
 
 class Consistency(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.fit = _Trust(clues=8, initial=[0.0, -1.0])
-        self.space = _Trust(clues=15, initial=[-1.0, -3.0, -1.0])
+        self.fit = _LossWeights(features=8, initial=[0.0, -1.0])
+        self.space = _LossWeights(features=15, initial=[-1.0, -3.0, -1.0])
 
     def forward(self, scans: Scans, patches: Patches) -> torch.Tensor:
         """The loss (B,)."""
@@ -45,39 +45,45 @@ class Consistency(nn.Module):
 
 def misfit(scans: Scans, patches: Patches) -> torch.Tensor:
     """How far (B,) the measured points lie from the surface, with nothing learned in between."""
-    return _penalty(_fit(scans, patches.sample(PREDICTED)).breaches).mean((1, 2))
+    return _penalty(_fit(scans, patches.sample(PREDICTED)).violations).mean((1, 2))
 
 
-class _Trust(nn.Module):
-    def __init__(self, clues: int, initial: list[float]) -> None:
+class _LossWeights(nn.Module):
+    def __init__(self, features: int, initial: list[float]) -> None:
         super().__init__()
         self.level = nn.Parameter(torch.tensor(initial))
         self.judge = nn.Sequential(
-            nn.Linear(clues + FACTS, 32), nn.SiLU(), quiet_linear(32, len(initial))
+            nn.Linear(features + GLOBAL_FEATURES, 32), nn.SiLU(), quiet_linear(32, len(initial))
         )
 
-    def forward(self, evidence: _Evidence, scans: Scans) -> torch.Tensor:
-        facts = scans.facts[:, None].expand(-1, evidence.clues.shape[1], -1)
-        log_weights = self.level + self.judge(torch.cat([evidence.clues.detach(), facts], dim=-1))
-        weights = log_weights.clamp(max=MOST_LOG_TRUST).exp()
-        return (weights * _penalty(evidence.breaches)).sum(-1).mean(1)
+    def forward(self, found: _Violations, scans: Scans) -> torch.Tensor:
+        global_features = scans.global_features[:, None].expand(-1, found.features.shape[1], -1)
+        log_weights = self.level + self.judge(
+            torch.cat([found.features.detach(), global_features], dim=-1)
+        )
+        weights = log_weights.clamp(max=MOST_LOG_WEIGHT).exp()
+        return (weights * _penalty(found.violations)).sum(-1).mean(1)
 
 
-def _fit(scans: Scans, surface: Surface) -> _Evidence:
+def _fit(scans: Scans, surface: Surface) -> _Violations:
     """A measured point should lie on the surface: not above it, and not beyond its edge."""
     points, rays = scans.points[:, :MEASURED], scans.rays[:, :MEASURED]
     closest = nearest(points, surface.points)
     offsets, normals = points - gather(surface.points, closest), gather(surface.normals, closest)
     height, distance = _dot(offsets, normals.detach()), offsets.norm(dim=-1, keepdim=True)
-    doubt = gather(surface.uncertainty[..., None], closest)
-    clues = [*map(_squash, (height, distance, doubt)), _dot(normals, rays), normals[..., 2:]]
-    return _Evidence(
+    uncertainty = gather(surface.uncertainty[..., None], closest)
+    features = [
+        *map(_squash, (height, distance, uncertainty)),
+        _dot(normals, rays),
+        normals[..., 2:],
+    ]
+    return _Violations(
         torch.cat([height, (distance - SPACING).relu()], dim=-1),
-        torch.cat([*clues, 2 * points], dim=-1),
+        torch.cat([*features, 2 * points], dim=-1),
     )
 
 
-def _space(scans: Scans, surface: Surface) -> _Evidence:
+def _space(scans: Scans, surface: Surface) -> _Violations:
     """A predicted point should not lie before the scan, beside it, or below the support."""
     points, normals = surface.points, surface.normals
     hits, rays = scans.points[:, :MEASURED], scans.rays[:, :MEASURED]
@@ -88,10 +94,10 @@ def _space(scans: Scans, surface: Surface) -> _Evidence:
     aside, outward = sideways.norm(dim=-1, keepdim=True), functional.normalize(sideways, dim=-1)
     height = scans.heights(points)
     on_ray = torch.exp(-((aside.detach() / RAY_RADIUS) ** 2))
-    breaches = [-behind * on_ray, (aside - RAY_RADIUS / 2) * _dot(ray, ray), -height]
+    violations = [-behind * on_ray, (aside - RAY_RADIUS / 2) * _dot(ray, ray), -height]
     lengths = map(_squash, (behind, aside, height, surface.uncertainty[..., None]))
-    clues = [*lengths, _dot(normals, ray), _dot(normals, outward), outward, normals, 2 * points]
-    return _Evidence(torch.cat(breaches, dim=-1).relu(), torch.cat(clues, dim=-1))
+    features = [*lengths, _dot(normals, ray), _dot(normals, outward), outward, normals, 2 * points]
+    return _Violations(torch.cat(violations, dim=-1).relu(), torch.cat(features, dim=-1))
 
 
 def _nearest_ray(points: torch.Tensor, hits: torch.Tensor, rays: torch.Tensor) -> torch.Tensor:
@@ -102,8 +108,8 @@ def _nearest_ray(points: torch.Tensor, hits: torch.Tensor, rays: torch.Tensor) -
     return (apart - (1 - ALONG_RAY) * along * along).argmin(-1)
 
 
-def _penalty(breach: torch.Tensor) -> torch.Tensor:
-    return (breach * breach + NOISE**2).sqrt() - NOISE
+def _penalty(violation: torch.Tensor) -> torch.Tensor:
+    return (violation * violation + NOISE**2).sqrt() - NOISE
 
 
 def _squash(length: torch.Tensor) -> torch.Tensor:

@@ -11,9 +11,16 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from pointmac_ros.model.batch import Surface
+from pointmac_ros.model.batch import Scans, Surface
 from pointmac_ros.model.config import ModelConfig
-from pointmac_ros.model.layers import Block, PositionEmbedding, mlp, proximity_bias, quiet_linear
+from pointmac_ros.model.layers import (
+    Block,
+    FrameReader,
+    PositionEmbedding,
+    mlp,
+    proximity_bias,
+    quiet_linear,
+)
 
 TERMS = 6  # 1, u, v, uv, u², v²
 CHANNELS = 7  # position, normal, log uncertainty
@@ -58,21 +65,27 @@ class Decoder(nn.Module):
         self.start = nn.Parameter(0.4 * functional.normalize(torch.randn(config.anchors, 3), dim=1))
         self.queries = nn.Parameter(0.2 * torch.randn(config.anchors, width))
         self.positions = nn.ModuleList(PositionEmbedding(width) for _ in range(depth + 1))
+        self.frame = FrameReader(width) if config.reads_frame else None
         self.blocks = nn.ModuleList(Block(width, config.heads) for _ in range(depth))
         self.moves = nn.ModuleList(quiet_linear(width, 3) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
         self.unfold = mlp(width, 2 * width, config.patches_per_anchor * TERMS * CHANNELS)
 
-    def forward(self, centres: torch.Tensor, tokens: torch.Tensor) -> Patches:
+    def forward(self, scans: Scans, tokens: torch.Tensor) -> Patches:
+        def located(queries: torch.Tensor, position: nn.Module) -> torch.Tensor:
+            queries = queries + position(anchors[-1].detach())
+            return queries if self.frame is None else queries + self.frame(scans, anchors[-1])
+
+        centres = scans.points[:, : tokens.shape[1]]
         code = self.code(torch.cat([tokens.max(1).values, tokens.mean(1)], dim=-1))
         anchors = [self.start + self.place(code).unflatten(1, (-1, 3))]
         queries = self.queries + self.brief(code)[:, None]
         for position, block, move in zip(self.positions, self.blocks, self.moves, strict=False):
             here = anchors[-1]
             bias = proximity_bias(here, torch.cat([here, centres], dim=1), self.config.heads)
-            queries = block(queries + position(here.detach()), bias, tokens)
+            queries = block(located(queries, position), bias, tokens)
             anchors.append(here + REACH * move(queries).float())
-        raw = self.unfold(self.norm(queries + self.positions[-1](anchors[-1].detach())))
+        raw = self.unfold(self.norm(located(queries, self.positions[-1])))
         shape, rest = raw.float().unflatten(-1, (-1, TERMS, CHANNELS)).split([3, 4], dim=-1)
         origin = functional.pad(anchors[-1][:, :, None, None], (0, 0, 0, TERMS - 1))
         coefficients = torch.cat([origin + REACH * shape, rest], dim=-1).flatten(1, 2)

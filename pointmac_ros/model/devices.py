@@ -6,6 +6,13 @@ import torch
 
 from pointmac_ros.errors import InputError, one_line
 
+_OUT_OF_MEMORY = re.compile(r"out of memory|ALLOC_FAILED|NVML_SUCCESS == r|NvMapMem", re.IGNORECASE)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """A Jetson's allocator fails with a plain `RuntimeError`, as do cuBLAS and the driver."""
+    return isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error)))
+
 
 def choose_device(name: str) -> torch.device:
     """`auto` takes CUDA if there is any. CUDA that is asked for by name must be there."""

@@ -1,8 +1,9 @@
-"""The shared encoder E: a trunk, and a short tail.
+"""The shared encoder E: a trunk, a short tail, and the rule by which the tail adapts.
 
 Adapting only the tail is cheap, because the trunk then runs once for all steps.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -12,11 +13,22 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from pointmac_ros.geometry.neighbours import gather, k_nearest
-from pointmac_ros.model.batch import FACTS, Scans
+from pointmac_ros.model.batch import GLOBAL_FEATURES, Scans
 from pointmac_ros.model.config import ModelConfig
-from pointmac_ros.model.layers import Block, PositionEmbedding, mlp, proximity_bias, quiet_linear
+from pointmac_ros.model.layers import (
+    Block,
+    FrameReader,
+    PositionEmbedding,
+    mlp,
+    proximity_bias,
+    quiet_linear,
+)
 
 NEIGHBOURHOOD = 0.1  # a typical radius, in object sizes
+
+# Before meta-training. The norm's vectors move every token at once, and so need the least.
+_RATES = {"matrix": 20.0, "bias": 1.0, "gain": 0.2, "shift": 0.2}
+_LONGEST = 0.5
 
 
 class Features(NamedTuple):
@@ -29,10 +41,6 @@ class Features(NamedTuple):
     """(B, T, width)"""
     hidden: torch.Tensor
     """(B, T, width): the input of the tail's linear layer."""
-
-    @property
-    def centres(self) -> torch.Tensor:
-        return self.scans.points[:, : self.tokens.shape[1]]
 
     def first(self, count: int) -> "Features":
         return Features(self.scans.first(count), *(part[:count] for part in self[1:]))
@@ -47,7 +55,8 @@ class Trunk(nn.Module):
         self.point = nn.Sequential(nn.Linear(3, 32), nn.ReLU(), nn.Linear(32, 64))
         self.neighbourhood = nn.Linear(64 + 4, width)
         self.position = PositionEmbedding(width)
-        self.context = mlp(FACTS + 7, width, width)
+        self.frame = FrameReader(width) if config.reads_frame else None
+        self.context = mlp(GLOBAL_FEATURES + 7, width, width)
         self.blocks = nn.ModuleList(
             Block(width, config.heads) for _ in range(config.encoder_blocks)
         )
@@ -73,12 +82,16 @@ class Trunk(nn.Module):
         centres = scans.points[:, :count]
         shapes = self.point((members - centres[:, :, None]) / NEIGHBOURHOOD).max(2).values
         heights = scans.heights(centres)
-        context = self.context(torch.cat([scans.facts, 2 * scans.plane, scans.rays.mean(1)], -1))
+        context = self.context(
+            torch.cat([scans.global_features, 2 * scans.plane, scans.rays.mean(1)], -1)
+        )
         tokens = (
             self.neighbourhood(torch.cat([shapes, scans.rays[:, :count], 2 * heights], dim=-1))
             + self.position(centres)
             + context[:, None]
         ).float()
+        if self.frame is not None:
+            tokens = tokens + self.frame(scans, centres)
         bias = proximity_bias(centres, centres, self.config.heads)
         for block in self.blocks:
             tokens = block(tokens, bias)
@@ -105,3 +118,25 @@ class Tail(nn.Module):
         )
         tokens = functional.layer_norm(tokens + features.hidden @ weight + bias, [self.width])
         return tokens * (self.norm.weight + gain) + (self.norm.bias + shift)
+
+
+class StepRule(nn.Module):
+    """Mixes the gradient's rows and its columns (meta-curvature), and keeps the step short."""
+
+    def __init__(self, tail: Tail) -> None:
+        super().__init__()
+        rows, columns = tail.offset_shape
+        self.rows = nn.Parameter(torch.zeros(rows, rows))
+        self.columns = nn.Parameter(torch.zeros(columns, columns))
+        self.log_rates = nn.Parameter(torch.tensor(list(_RATES.values())).log())
+        self.log_longest = nn.Parameter(torch.tensor(math.log(_LONGEST)))
+
+    def rates_by_row(self) -> torch.Tensor:
+        rates = self.log_rates.exp()
+        return torch.cat([rates[:1].expand(len(self.columns)), rates[1:]])
+
+    def forward(self, gradient: torch.Tensor) -> torch.Tensor:
+        step = self.rates_by_row()[:, None] * gradient.unflatten(1, (len(self.rows), -1))
+        step = step + self.rows @ step
+        step = (step + step @ self.columns).flatten(1)
+        return step * (1 + (step / self.log_longest.exp()).square().sum(1, keepdim=True)).rsqrt()

@@ -1,12 +1,77 @@
-"""CUDA graphs of the hot path. A network this small spends its time launching kernels."""
+"""A batch's way through the network, as stages that CUDA graphs can record.
 
-from collections.abc import Iterator
+A network this small spends its time launching kernels. The stages read one tensor and write
+another. None asks the device for a value, copies from the host or has a data-dependent shape.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
-from pointmac_ros.model.hot_path import HotPath, Stages
+from pointmac_ros.geometry.arrays import Floats
+from pointmac_ros.model.adaptation import Adaptation, NoAdaptation, begin
+from pointmac_ros.model.batch import Scans
+from pointmac_ros.model.decoder import CHANNELS, TERMS
+from pointmac_ros.model.network import Network
+
+# By default, another thread's CUDA call would break a capture. Torch 2.0 has no such option.
+_THREAD_LOCAL: dict[str, Any] = (
+    {"capture_error_mode": "thread_local"} if torch.__version__ >= "2.1" else {}
+)
+
+
+class Stages(NamedTuple):
+    encode: Callable[[], None]
+    first_step: Callable[[], None]
+    """It also encodes the noisy scans."""
+    later_step: Callable[[], None]
+    answer: Callable[[], None]
+
+
+class HotPath:
+    """`rows` (B, ...) are from `pack`, and their offsets change in place."""
+
+    answers: torch.Tensor
+    """(B, ...), for `unpack`."""
+    _adaptation: Adaptation | NoAdaptation
+
+    def __init__(self, network: Network, rows: torch.Tensor, guarded: bool) -> None:
+        self._network, self.rows, self._guarded = network, rows, guarded
+
+    @property
+    def stages(self) -> Stages:
+        return Stages(self._encode, self._step, self._step, self._answer)
+
+    def _encode(self) -> None:
+        shapes = Scans.shapes(self._network.config.points)
+        sizes = [*map(math.prod, shapes), self._network.offset_count]
+        *parts, self._offsets = self.rows.split(sizes, dim=1)
+        scans = Scans(*(part.unflatten(1, s) for part, s in zip(parts, shapes, strict=True)))
+        self._adaptation = begin(self._network, scans, self._offsets)
+
+    def _step(self) -> None:
+        self._adaptation.step()
+        # A recorded step must leave its result where its next replay will look.
+        self._adaptation.offsets = self._offsets.copy_(self._adaptation.offsets)
+
+    def _answer(self) -> None:
+        surfaces, offsets = self._adaptation.answer(self._guarded)
+        self.answers = torch.cat([offsets, surfaces.coefficients.flatten(1)], dim=1)
+
+
+def pack(scan: Sequence[Floats], offsets: Floats) -> Floats:
+    """One object's rows of `Scans` and its offsets, as one row."""
+    return np.concatenate([part.ravel() for part in (*scan, offsets)], dtype=np.float32)
+
+
+def unpack(answers: Floats, offset_count: int) -> tuple[Floats, Floats]:
+    """Copies of the coefficients (B, patches, terms, channels) and the offsets."""
+    offsets, coefficients = np.split(answers, [offset_count], axis=1)
+    return coefficients.reshape(len(answers), -1, TERMS, CHANNELS).copy(), offsets.copy()
 
 
 class Recording(NamedTuple):
@@ -27,7 +92,7 @@ def record(path: HotPath, precision: str) -> Recording:
             stage()
         # They can share a pool, because they replay in the order of their recording.
         for graph, stage in zip(graphs, path.stages, strict=True):
-            with torch.cuda.graph(graph, pool=pool, stream=stream):
+            with torch.cuda.graph(graph, pool=pool, stream=stream, **_THREAD_LOCAL):
                 stage()
     torch.cuda.current_stream().wait_stream(stream)
     return Recording(path, Stages(*(graph.replay for graph in graphs)))

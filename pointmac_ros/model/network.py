@@ -10,9 +10,8 @@ from pointmac_ros.model.batch import Scans
 from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.consistency import Consistency
 from pointmac_ros.model.decoder import Decoder, Patches
-from pointmac_ros.model.encoder import Features, Tail, Trunk
+from pointmac_ros.model.encoder import Features, StepRule, Tail, Trunk
 from pointmac_ros.model.pcn import PCN
-from pointmac_ros.model.step_rule import StepRule
 
 
 class StaticNetwork(nn.Module):
@@ -29,7 +28,7 @@ class StaticNetwork(nn.Module):
 
     def forward(self, scans: Scans) -> Patches:
         features = self.trunk.encode(scans)
-        return self.decoder(features.centres, self.tail(features))
+        return self.decoder(scans, self.tail(features))
 
 
 class PointMAC(StaticNetwork):
@@ -52,7 +51,7 @@ class PointMAC(StaticNetwork):
         return self.tail(self.trunk.adapted(features, trunk), tail)
 
     def decode(self, features: Features, offsets: torch.Tensor | None = None) -> Patches:
-        return self.decoder(features.centres, self.tokens(features, offsets))
+        return self.decoder(features.scans, self.tokens(features, offsets))
 
     def noisy_features(self, scans: Scans, corruption: Corruption) -> Features:
         return self.trunk.encode(scans._replace(points=scans.points + corruption.noise))

@@ -38,7 +38,7 @@ class _Decoding:
 
     def __init__(self, network: FusedNetwork, scan: Scan, clean: Features, offsets: Floats) -> None:
         self.tokens, self.tokens_back = network.encoder.tokens(clean, offsets)
-        coefficients, self.back = network.decoder(clean.centres, self.tokens)
+        coefficients, self.back = network.decoder(scan, clean.centres, self.tokens)
         self.compared = Comparison(scan, coefficients)
 
 

@@ -11,28 +11,33 @@ from pointmac_ros.geometry.neighbours import nearest_columns
 from pointmac_ros.model import auxiliary
 from pointmac_ros.model.auxiliary import DENOISING_REACH, UPSAMPLING
 from pointmac_ros.model.fused.activations import largest, largest_back, relu, relu_back
-from pointmac_ros.model.fused.arranging import (
+from pointmac_ros.model.fused.blocks import Block, attend, attend_back
+from pointmac_ros.model.fused.layers import (
+    MLP,
+    Linear,
+    Norm,
+    affine,
+    affine_onto,
+    apply_mlp,
+    apply_mlp_back,
+    members,
+    normalised,
+    normalised_back,
+)
+from pointmac_ros.model.fused.matrices import (
+    NOTHING,
     accumulate,
     beside,
     first_columns,
     flipped,
+    matrix,
+    matrix_of,
+    product,
     row_sums,
     scaled,
     stacked,
+    times,
 )
-from pointmac_ros.model.fused.attention import attend, attend_back
-from pointmac_ros.model.fused.blocks import Block
-from pointmac_ros.model.fused.layers import (
-    MLP,
-    Linear,
-    affine,
-    affine_onto,
-    members,
-    perceive,
-    perceive_back,
-)
-from pointmac_ros.model.fused.matrices import NOTHING, matrix, matrix_of, product, times
-from pointmac_ros.model.fused.norms import Norm, normalised, normalised_back
 
 _Kept = tuple[Ints, Floats, Floats, Floats]
 
@@ -103,7 +108,7 @@ def _integrate_back(layers: _Integrator, kept: _Kept, gradient: Floats, count: W
 @kernel
 def _with_centroids(position: MLP, shared: Floats, points: Floats) -> Floats:
     return beside(
-        shared, perceive(position, scaled(first_columns(points, shared.shape[1]), 3.0))[0]
+        shared, apply_mlp(position, scaled(first_columns(points, shared.shape[1]), 3.0))[0]
     )
 
 
@@ -151,7 +156,7 @@ def _denoising(
     own, keys_values = affine(local, tokens), stacked(shared, shared)
     evenly = np.zeros((shared.shape[1], count), np.float32)
     context, attention = attend(own, keys_values, evenly, np.zeros(1, np.float32))
-    offsets, hidden = perceive(refine, stacked(own, context))
+    offsets, hidden = apply_mlp(refine, stacked(own, context))
     cleaned = matrix(np.int64(3), UPSAMPLING * count)
     for row in range(len(offsets)):
         for t in range(count):
@@ -163,7 +168,7 @@ def _denoising(
     for row in range(len(offsets)):
         for t in range(count):
             of_offsets[row, t] = of_cleaned[row % 3, row // 3 * count + t]
-    of_both = perceive_back(refine, hidden, of_offsets)
+    of_both = apply_mlp_back(refine, hidden, of_offsets)
     of_own, of_keys_values = attend_back(own, keys_values, attention, of_both[width:])
     accumulate(of_own, of_both[:width], np.int64(0))
     accumulate(of_keys_values[:width], of_keys_values[width:], np.int64(0))

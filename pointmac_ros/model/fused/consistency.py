@@ -8,38 +8,37 @@ from pointmac_ros.geometry.arrays import Floats, Ints
 from pointmac_ros.geometry.compiling import kernel, loose_kernel
 from pointmac_ros.geometry.neighbours import nearest_columns
 from pointmac_ros.model import consistency
-from pointmac_ros.model.batch import FACTS
+from pointmac_ros.model.batch import GLOBAL_FEATURES
 from pointmac_ros.model.consistency import (
     ALONG_RAY,
     MEASURED,
-    MOST_LOG_TRUST,
+    MOST_LOG_WEIGHT,
     NOISE,
     PREDICTED,
     RAY_RADIUS,
     SPACING,
 )
 from pointmac_ros.model.fused.activations import exp
-from pointmac_ros.model.fused.arranging import first_columns, flipped
 from pointmac_ros.model.fused.encoder import Scan
-from pointmac_ros.model.fused.layers import MLP, perceive
-from pointmac_ros.model.fused.matrices import matrix_of
+from pointmac_ros.model.fused.layers import MLP, apply_mlp
+from pointmac_ros.model.fused.matrices import first_columns, flipped, matrix_of
 from pointmac_ros.model.fused.patches import sampled, sampled_back, terms_for
 
 Vector = tuple[float, float, float]
 
 
-class _Evidence(NamedTuple):
-    breaches: Floats
+class _Violations(NamedTuple):
+    violations: Floats
     """(kinds, points)"""
-    clues: Floats
-    """(clues, points), with room below for the facts."""
+    features: Floats
+    """(features, points), with room below for the global_features."""
     slopes: Floats
-    """(kinds, points, 3): how each breach grows as its sample moves."""
+    """(kinds, points, 3): how each violation grows as its sample moves."""
     samples: Ints
     """(points,): which sample that is."""
 
 
-class _Trust(NamedTuple):
+class _LossWeights(NamedTuple):
     level: Floats
     judge: MLP
 
@@ -56,7 +55,8 @@ class Comparison:
 class Consistency:
     def __init__(self, twin: consistency.Consistency) -> None:
         self._fit, self._space = (
-            _Trust(matrix_of(trust.level), MLP.of(trust.judge)) for trust in (twin.fit, twin.space)
+            _LossWeights(matrix_of(weighting.level), MLP.of(weighting.judge))
+            for weighting in (twin.fit, twin.space)
         )
 
     def gradient(self, compared: Comparison) -> Floats:
@@ -67,61 +67,70 @@ class Consistency:
 
 
 @kernel
-def _compare(scan: Scan, coefficients: Floats, terms: Floats) -> tuple[Floats, _Evidence, float]:
+def _compare(scan: Scan, coefficients: Floats, terms: Floats) -> tuple[Floats, _Violations, float]:
     surface = flipped(sampled(coefficients, terms))
     fit, total = _fit(first_columns(scan.points, np.int64(MEASURED)), scan.rays, surface), 0.0
-    for breach in fit.breaches.ravel():
-        total += np.sqrt(breach**2 + NOISE**2)
-    return surface, fit, total / fit.breaches.size - NOISE
+    for violation in fit.violations.ravel():
+        total += np.sqrt(violation**2 + NOISE**2)
+    return surface, fit, total / fit.violations.size - NOISE
 
 
 @kernel
 def _gradient(
-    in_fit: _Trust, in_space: _Trust, scan: Scan, surface: Floats, fit: _Evidence, terms: Floats
+    in_fit: _LossWeights,
+    in_space: _LossWeights,
+    scan: Scan,
+    surface: Floats,
+    fit: _Violations,
+    terms: Floats,
 ) -> Floats:
     space = _space(first_columns(scan.points, np.int64(MEASURED)), scan.rays, scan.plane, surface)
     pulls = np.zeros((surface.shape[1], 3), np.float32)
-    _pull(pulls, in_fit, fit, scan.facts)
-    _pull(pulls, in_space, space, scan.facts)
+    _pull(pulls, in_fit, fit, scan.global_features)
+    _pull(pulls, in_space, space, scan.global_features)
     return sampled_back(terms, pulls)
 
 
 @kernel
-def _pull(pulls: Floats, trust: _Trust, evidence: _Evidence, facts: Floats) -> None:
-    breaches, clues, slopes, samples = evidence
-    for fact in range(FACTS):
-        clues[fact - FACTS] = facts[fact]
-    judged, _ = perceive(trust.judge, clues)
-    for kind in range(len(breaches)):
-        for i, breach in enumerate(breaches[kind]):
-            weight = exp(min(trust.level[kind, 0] + judged[kind, i], np.float32(MOST_LOG_TRUST)))
-            force = weight * breach / np.sqrt(breach**2 + NOISE**2) / len(samples)
+def _pull(
+    pulls: Floats, weighting: _LossWeights, found: _Violations, global_features: Floats
+) -> None:
+    violations, features, slopes, samples = found
+    for index in range(GLOBAL_FEATURES):
+        features[index - GLOBAL_FEATURES] = global_features[index]
+    judged, _ = apply_mlp(weighting.judge, features)
+    for kind in range(len(violations)):
+        for i, violation in enumerate(violations[kind]):
+            weight = exp(
+                min(weighting.level[kind, 0] + judged[kind, i], np.float32(MOST_LOG_WEIGHT))
+            )
+            force = weight * violation / np.sqrt(violation**2 + NOISE**2) / len(samples)
             for axis in range(3):
                 pulls[samples[i], axis] += force * slopes[kind, i, axis]
 
 
 @kernel
-def _fit(hits: Floats, rays: Floats, surface: Floats) -> _Evidence:
+def _fit(hits: Floats, rays: Floats, surface: Floats) -> _Violations:
     closest = nearest_columns(hits, surface[:3])
-    breaches, clues, slopes = _blank(2, 8, len(closest))
+    violations, features, slopes = _blank(2, 8, len(closest))
     for i, j in enumerate(closest):
         hit, normal = _at(hits, 0, i), _at(surface, 3, j)
         offset = _less(hit, _at(surface, 0, j), 1.0)
         height, distance = _dot(offset, normal), np.sqrt(_dot(offset, offset))
-        breaches[0, i], breaches[1, i] = height, max(distance - SPACING, 0)
+        violations[0, i], violations[1, i] = height, max(distance - SPACING, 0)
         lengths = (_squash(height), _squash(distance), _squash(float(surface[6, j])))
-        for row, clue in enumerate((*lengths, _dot(normal, _at(rays, 0, i)), normal[2])):
-            clues[row, i] = clue
+        for row, feature in enumerate((*lengths, _dot(normal, _at(rays, 0, i)), normal[2])):
+            features[row, i] = feature
         for axis in range(3):
-            clues[5 + axis, i] = 2 * hit[axis]
+            features[5 + axis, i] = 2 * hit[axis]
             slopes[0, i, axis] = -normal[axis]
             slopes[1, i, axis] = -offset[axis] / max(distance, SPACING)
-    return _Evidence(breaches, clues, slopes, closest)
+    return _Violations(violations, features, slopes, closest)
 
 
 @kernel
-def _space(hits: Floats, rays: Floats, plane: Floats, surface: Floats) -> _Evidence:
-    breaches, clues, slopes = _blank(3, 15, surface.shape[1])
+def _space(hits: Floats, rays: Floats, plane: Floats, surface: Floats) -> _Violations:
+    violations, features, slopes = _blank(3, 15, surface.shape[1])
     up = (np.float64(plane[0]), np.float64(plane[1]), np.float64(plane[2]))
     for i, j in enumerate(_nearest_rays(surface, hits, rays)):
         point, normal, ray = _at(surface, 0, i), _at(surface, 3, i), _at(rays, 0, j)
@@ -131,16 +140,18 @@ def _space(hits: Floats, rays: Floats, plane: Floats, surface: Floats) -> _Evide
         aside = np.sqrt(_dot(sideways, sideways))
         inverse, on_ray = 1 / max(aside, 1e-12), np.exp(-((aside / RAY_RADIUS) ** 2))
         beside = (aside - RAY_RADIUS / 2) * _dot(ray, ray)
-        for kind, breach in enumerate((-behind * on_ray, beside, -height)):
-            breaches[kind, i] = max(breach, 0)
+        for kind, violation in enumerate((-behind * on_ray, beside, -height)):
+            violations[kind, i] = max(violation, 0)
         lengths = (_squash(behind), _squash(aside), _squash(height), _squash(float(surface[6, i])))
-        for row, clue in enumerate((*lengths, _dot(normal, ray), inverse * _dot(normal, sideways))):
-            clues[row, i] = clue
+        for row, feature in enumerate(
+            (*lengths, _dot(normal, ray), inverse * _dot(normal, sideways))
+        ):
+            features[row, i] = feature
         for axis in range(3):
-            clues[6 + axis, i] = slopes[1, i, axis] = inverse * sideways[axis]
-            clues[9 + axis, i], clues[12 + axis, i] = normal[axis], 2 * point[axis]
+            features[6 + axis, i] = slopes[1, i, axis] = inverse * sideways[axis]
+            features[9 + axis, i], features[12 + axis, i] = normal[axis], 2 * point[axis]
             slopes[0, i, axis], slopes[2, i, axis] = -on_ray * ray[axis], -up[axis]
-    return _Evidence(breaches, clues, slopes, np.arange(surface.shape[1]).astype(np.int32))
+    return _Violations(violations, features, slopes, np.arange(surface.shape[1]).astype(np.int32))
 
 
 @loose_kernel
@@ -160,10 +171,10 @@ def _nearest_rays(points: Floats, hits: Floats, rays: Floats) -> Ints:
 
 
 @kernel
-def _blank(kinds: int, clues: int, points: int) -> tuple[Floats, Floats, Floats]:
+def _blank(kinds: int, features: int, points: int) -> tuple[Floats, Floats, Floats]:
     return (
         np.empty((kinds, points), np.float32),
-        np.empty((clues + FACTS, points), np.float32),
+        np.empty((features + GLOBAL_FEATURES, points), np.float32),
         np.empty((kinds, points, 3), np.float32),
     )
 

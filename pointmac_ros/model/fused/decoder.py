@@ -9,28 +9,33 @@ from pointmac_ros.geometry.compiling import kernel
 from pointmac_ros.model import decoder
 from pointmac_ros.model.decoder import REACH
 from pointmac_ros.model.fused.activations import Back, largest, silu, silu_back
-from pointmac_ros.model.fused.arranging import (
+from pointmac_ros.model.fused.blocks import Block, distances_between
+from pointmac_ros.model.fused.encoder import Scan
+from pointmac_ros.model.fused.layers import (
+    MLP,
+    FrameReader,
+    Linear,
+    Norm,
+    affine,
+    affine_onto,
+    apply_mlp,
+    apply_mlp_back,
+    fourier_features,
+    members,
+    normalised,
+    normalised_back,
+)
+from pointmac_ros.model.fused.matrices import (
     accumulate,
     beside,
     flipped,
+    matrix_of,
+    product,
     row_sums,
     scaled,
     stacked,
+    times,
 )
-from pointmac_ros.model.fused.attention import distances_between
-from pointmac_ros.model.fused.blocks import Block
-from pointmac_ros.model.fused.layers import (
-    MLP,
-    Linear,
-    affine,
-    affine_onto,
-    members,
-    perceive,
-    perceive_back,
-    waves,
-)
-from pointmac_ros.model.fused.matrices import matrix_of, product, times
-from pointmac_ros.model.fused.norms import Norm, normalised, normalised_back
 from pointmac_ros.model.fused.patches import unfolded, unfolded_back
 from pointmac_ros.model.layers import proximity_slopes
 
@@ -58,15 +63,19 @@ class Decoder:
         blocks, moves = map(Block, members(twin.blocks)), map(Linear.of, members(twin.moves))
         self._stages = list(zip(blocks, moves, positions, strict=True))
         self._closing = _Closing(Norm.of(twin.norm), MLP.of(twin.unfold))
-        self._slopes = proximity_slopes(twin.config.heads).numpy()
+        self._slopes, self._frame = (
+            proximity_slopes(twin.config.heads).numpy(),
+            FrameReader(twin.frame),
+        )
 
-    def __call__(self, centres: Floats, tokens: Floats) -> tuple[Floats, Back]:
+    def __call__(self, scan: Scan, centres: Floats, tokens: Floats) -> tuple[Floats, Back]:
         """Coefficients (patches, terms, channels). `back` takes the gradient of three channels."""
         (anchors, queries, distances), places, code = _open(self._opening, centres, tokens)
-        backs = []
+        queries, backs = self._frame(scan.crop, scan.view, anchors, queries), []
         for block, move, position in self._stages:
             queries, block_back = block(queries, distances, self._slopes, tokens)
             anchors, queries, distances = _move(move, position, anchors, centres, queries)
+            queries = self._frame(scan.crop, scan.view, anchors, queries)
             backs.append((move, block_back))
         coefficients, spread, hidden = _close(self._closing, anchors, queries)
 
@@ -92,7 +101,7 @@ def _open(layers: _Opening, centres: Floats, tokens: Floats) -> tuple[_Placed, I
     code = silu(before)
     anchors = flipped(affine(layers.place, code).reshape(-1, 3))
     accumulate(anchors, layers.start, np.int64(0))
-    queries = affine_onto(layers.position, waves(anchors), affine(layers.brief, code))
+    queries = affine_onto(layers.position, fourier_features(anchors), affine(layers.brief, code))
     accumulate(queries, layers.queries, np.int64(0))
     return (anchors, queries, distances_between(beside(anchors, centres), anchors)), places, before
 
@@ -125,13 +134,13 @@ def _move(
     moved = scaled(affine(move, queries), REACH)
     accumulate(moved, anchors, np.int64(0))
     distances = distances_between(beside(moved, centres), moved)
-    return moved, affine_onto(position, waves(moved), queries), distances
+    return moved, affine_onto(position, fourier_features(moved), queries), distances
 
 
 @kernel
 def _close(layers: _Closing, anchors: Floats, queries: Floats) -> tuple[Floats, Floats, Floats]:
     normed, spread = normalised(queries, layers.norm.gain, layers.norm.shift)
-    raw, hidden = perceive(layers.unfold, normed)
+    raw, hidden = apply_mlp(layers.unfold, normed)
     return unfolded(raw, anchors), spread, hidden
 
 
@@ -140,5 +149,5 @@ def _close_back(
     layers: _Closing, queries: Floats, spread: Floats, hidden: Floats, gradient: Floats
 ) -> tuple[Floats, Floats]:
     of_raw, of_anchors = unfolded_back(gradient, queries.shape[1])
-    of_normed = perceive_back(layers.unfold, hidden, of_raw)
+    of_normed = apply_mlp_back(layers.unfold, hidden, of_raw)
     return normalised_back(queries, spread, layers.norm.gain, of_normed), of_anchors

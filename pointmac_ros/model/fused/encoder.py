@@ -10,30 +10,44 @@ from pointmac_ros.geometry.neighbours import k_nearest_columns
 from pointmac_ros.model import encoder
 from pointmac_ros.model.encoder import NEIGHBOURHOOD
 from pointmac_ros.model.fused.activations import Back, relu, silu
-from pointmac_ros.model.fused.arranging import first_columns, flipped, row_sums, scaled, stacked
-from pointmac_ros.model.fused.attention import distances_between
-from pointmac_ros.model.fused.blocks import Block
+from pointmac_ros.model.fused.blocks import Block, distances_between
 from pointmac_ros.model.fused.layers import (
     MLP,
+    FrameReader,
     Linear,
+    Norm,
     affine,
     affine_onto,
+    apply_mlp,
+    fourier_features,
     members,
-    perceive,
-    waves,
+    normalised,
+    normalised_back,
 )
-from pointmac_ros.model.fused.matrices import matrix, multiply
-from pointmac_ros.model.fused.norms import Norm, normalised, normalised_back
+from pointmac_ros.model.fused.matrices import (
+    first_columns,
+    flipped,
+    matrix,
+    multiply,
+    row_sums,
+    scaled,
+    stacked,
+)
 from pointmac_ros.model.layers import proximity_slopes
 
 
 class Scan(NamedTuple):
-    """One of `Scans`: points and rays (3, N), plane (4,) and facts."""
+    """One of `Scans`: points and rays (3, N), plane (4,) and global_features."""
 
     points: Floats
     rays: Floats
     plane: Floats
-    facts: Floats
+    global_features: Floats
+    crop: Floats
+    """(3, cells)"""
+
+    view: Floats
+    """(3, 4)"""
 
     @classmethod
     def of(cls, *parts: Floats) -> "Scan":
@@ -68,10 +82,11 @@ class Encoder:
         self._blocks = [Block(block) for block in members(trunk.blocks)]
         self._slopes = proximity_slopes(config.heads).numpy()
         self._closing = Norm.of(norm), Linear.of(hidden), Linear.of(tail.linear)
-        self._norm = Norm.of(tail.norm)
+        self._norm, self._frame = Norm.of(tail.norm), FrameReader(trunk.frame)
 
     def encode(self, scan: Scan) -> Features:
         centres, tokens, distances = _open(self._opening, scan)
+        tokens = self._frame(scan.crop, scan.view, centres, tokens)
         for block in self._blocks:
             tokens, _ = block(tokens, distances, self._slopes)
         return Features(centres, *_close(*self._closing, tokens))
@@ -95,9 +110,11 @@ def _open(layers: _Opening, scan: Scan) -> tuple[Floats, Floats, Floats]:
     shapes = _shapes(layers.point, centres, scan.points, layers.neighbours)
     local = stacked(shapes, stacked(first_columns(scan.rays, layers.tokens), heights))
     view = scaled(row_sums(scan.rays), 1 / scan.rays.shape[1])
-    context, _ = perceive(layers.context, stacked(scan.facts.reshape(-1, 1), stacked(plane, view)))
+    context, _ = apply_mlp(
+        layers.context, stacked(scan.global_features.reshape(-1, 1), stacked(plane, view))
+    )
     tokens = affine_onto(layers.neighbourhood, local, context)
-    tokens = affine_onto(layers.position, waves(centres), tokens)
+    tokens = affine_onto(layers.position, fourier_features(centres), tokens)
     return centres, tokens, distances_between(centres, centres)
 
 
