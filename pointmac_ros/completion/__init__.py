@@ -1,1 +1,1 @@
-"""From a `Cluster` to its `Completion`: admit, normalise, adapt, decode, restore."""
+"""From a `Cluster` to its `Completion`: preprocess, run and adapt the network, postprocess."""

@@ -1,25 +1,33 @@
 """The time budget: what each stage costs on this machine, and whether it still fits."""
 
-import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Literal, get_args
+from typing import Literal
 
-Stage = Literal["admit", "answer", "step", "finish", "refuse", "close", "send"]
-"""Clean and sample; encode and decode; adapt once; restore; pass through as measured. The last two
-follow the completer's: update the tracks; build and publish the messages."""
-STAGES: tuple[Stage, ...] = get_args(Stage)
+Stage = Literal[
+    "preprocess",
+    "forward",
+    "step",
+    "output",
+    "postprocess",
+    "pass",
+    "recognise",
+    "track",
+    "publish",
+]
+"""`output` fetches a batch's surfaces, and `pass` answers an object as measured. The last three
+follow the completer's own stages."""
 
 _SMOOTHING = 0.15
-_WORST_SURPRISE = 3.0  # times the estimate; one stall must not price a stage out
-_CAUTION, _WARINESS = 1.05, 2.0  # times the typical cost, and times its usual deviation
+_WORST_SURPRISE = 3.0  # times the estimate: the most that one measurement counts
+_MARGIN, _DEVIATIONS = 1.05, 2.0  # times the typical cost, and times its usual deviation
 
 
 class Costs:
-    """Running estimates of each stage's seconds for a unit of effort."""
+    """Running estimates of each stage's seconds for a unit of work."""
 
     def __init__(self) -> None:
         self.spent: dict[Stage, float] = defaultdict(float)
@@ -28,27 +36,25 @@ class Costs:
         self._deviation: dict[Stage, float] = defaultdict(float)
         self._least: dict[Stage, float] = {}
 
-    def of(self, stage: Stage, effort: float) -> float:
+    def of(self, stage: Stage, work: float) -> float:
         """More than is typical, and the more so on a machine that is unsteady."""
-        return effort * (
-            _CAUTION * self._typical.get(stage, 0) + _WARINESS * self._deviation[stage]
-        )
+        return work * (_MARGIN * self._typical.get(stage, 0) + _DEVIATIONS * self._deviation[stage])
 
     def begin_frame(self) -> None:
-        """Hope for better of the stages that did not run, or they might never be tried again."""
+        """Lower the estimates of stages that did not run, so that one stall cannot bar them."""
         for stage in self._least.keys() - self.spent.keys():
             self._approach(stage, self._least[stage])
         self.spent = defaultdict(float)
 
     @contextmanager
-    def measuring(self, stage: Stage, effort: float) -> Iterator[None]:
+    def measuring(self, stage: Stage, work: float) -> Iterator[None]:
         start = time.monotonic()
         yield
-        self.record(stage, effort, time.monotonic() - start)
+        self.record(stage, work, time.monotonic() - start)
 
-    def record(self, stage: Stage, effort: float, seconds: float) -> None:
+    def record(self, stage: Stage, work: float, seconds: float) -> None:
         self.spent[stage] += seconds
-        rate = seconds / effort
+        rate = seconds / work
         self._least[stage] = min(rate, self._least.get(stage, rate))
         self._approach(stage, rate)
 
@@ -59,40 +65,46 @@ class Costs:
         self._deviation[stage] += _SMOOTHING * (abs(surprise) - self._deviation[stage])
 
 
-class Ledger:
-    """What one frame's threads are busy with and still owe, against its deadline."""
+class DeadlineBudget:
+    """The work that one frame's threads are doing and have reserved, against its deadline."""
 
-    def __init__(self, costs: Costs, end: float, threads: int) -> None:
-        """`end` is a reading of `time.monotonic`, or infinite."""
-        self.costs, self.end, self.threads = costs, end, threads
-        self._owed = dict.fromkeys(STAGES, 0.0)
+    def __init__(self, costs: Costs, end: float, threads: int, serial: Collection[Stage]) -> None:
+        """`end` is a reading of `time.monotonic`, or infinite. Threads cannot share `serial`
+        stages, which run on a device or use all cores by themselves."""
+        self.costs, self.end, self.threads, self._serial = costs, end, threads, serial
+        self._reserved: dict[Stage, float] = defaultdict(float)
         self._busy_until: dict[int, float] = {}
 
-    @property
-    def unhurried(self) -> bool:
-        return self.end == math.inf
+    def allows(self, work: Mapping[Stage, float], then: float) -> bool:
+        """Whether one more object's or batch's stages fit, beside all that is reserved.
 
-    def allows(self, seconds: float, then: float, alone: float = 0.0) -> bool:
-        """Whether a task fits, with all that is owed.
-
-        `then` is the owed work that must wait for this task, and `alone` is work for which all
-        threads must wait.
+        `then` is the seconds of reserved work that must wait for them.
         """
         now = time.monotonic()
         busy = sum(max(until - now, 0) for until in self._busy_until.values())
-        owed = sum(self.costs.of(stage, effort) for stage, effort in self._owed.items())
+        (serial, shared), (own_serial, own) = self._seconds(self._reserved), self._seconds(work)
         # Work does not divide evenly: the last piece keeps one thread while the others idle.
-        shared = (seconds + busy + owed + then * (self.threads - 1) / 2) / self.threads
-        return now + alone + max(shared, seconds + then) < self.end
+        divided = (own + busy + shared + then * (self.threads - 1) / 2) / self.threads
+        return now + serial + own_serial + max(divided, own + then) < self.end
 
-    def owe(self, stage: Stage, effort: float) -> None:
-        self._owed[stage] += effort
+    def reserve(self, stage: Stage, work: float) -> None:
+        self._reserved[stage] += work
 
-    def settle(self, stage: Stage, effort: float) -> None:
-        """The calling thread takes on something that was owed."""
-        self.owe(stage, -effort)
-        self.occupy(self.costs.of(stage, effort))
+    def release(self, stage: Stage, work: float) -> None:
+        self._reserved[stage] -= work
 
-    def occupy(self, seconds: float) -> None:
-        """The calling thread expects to be busy for so long."""
-        self._busy_until[threading.get_ident()] = time.monotonic() + seconds
+    def begin(self, stage: Stage, work: float) -> None:
+        """The calling thread starts on this work."""
+        share = self.threads if stage in self._serial else 1
+        ends = time.monotonic() + share * self.costs.of(stage, work)
+        self._busy_until[threading.get_ident()] = ends
+
+    def idle(self) -> None:
+        """The calling thread has finished its work."""
+        self._busy_until.pop(threading.get_ident(), None)
+
+    def _seconds(self, work: Mapping[Stage, float]) -> tuple[float, float]:
+        """Of the serial stages, and of the others."""
+        seconds = {stage: self.costs.of(stage, amount) for stage, amount in work.items()}
+        serial = sum(seconds.get(stage, 0.0) for stage in self._serial)
+        return serial, sum(seconds.values()) - serial

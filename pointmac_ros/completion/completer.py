@@ -11,24 +11,29 @@ from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 import torch
 
-from pointmac_ros.completion.batch_engine import BatchEngine
-from pointmac_ros.completion.budget import Costs, Ledger
+from pointmac_ros.completion.backends import Input, choose_backend
+from pointmac_ros.completion.budget import Costs
 from pointmac_ros.completion.cluster import Cluster
-from pointmac_ros.completion.core_engine import CoreEngine
-from pointmac_ros.completion.crew import crew_size
-from pointmac_ros.completion.jobs import Job, Terms
+from pointmac_ros.completion.jobs import Job, stage_work
 from pointmac_ros.completion.limits import MOST_STEPS, Limits
-from pointmac_ros.completion.rehearsal import keep_freed_memory, rehearsal
+from pointmac_ros.completion.preprocess import sample_evenly, scan_of
 from pointmac_ros.completion.result import Completion
-from pointmac_ros.errors import InputError
+from pointmac_ros.completion.scheduler import Scheduler
+from pointmac_ros.completion.thread_pool import thread_count
+from pointmac_ros.errors import InputError, interruptible
+from pointmac_ros.geometry.arrays import unit
+from pointmac_ros.geometry.free_space import CubeMap
 from pointmac_ros.model.checkpoint import SHIPPED, load_checkpoint, require_unposed
 from pointmac_ros.model.devices import choose_device
-from pointmac_ros.model.network import GuidedPointMAC, Network
+from pointmac_ros.model.network import Network
 
 log = logging.getLogger(__name__)
+
+_LARGEST_POOLED = 31 << 20  # bytes; glibc's limit is 32 MiB
 
 
 class Completer:
@@ -38,16 +43,16 @@ class Completer:
         self, network: Network, device: torch.device, limits: Limits, guarded: bool = True
     ) -> None:
         """Use `load`. Only the ablation's control turns off the guard against harmful steps."""
-        self.device, self.limits = device, limits
-        self.default_steps, self._network_points = network.config.steps, network.config.points
+        self.network, self.device, self.limits = network, device, limits
+        self.default_steps, self.costs, self._warm = network.config.steps, Costs(), False
+        self.most_threads = math.inf
+        """A further limit, for a completer that works beside another."""
         self._network_id = hashlib.sha256(safetensors.torch.save(network.state_dict())).hexdigest()
-        self._engine: CoreEngine | BatchEngine
-        if device.type == "cpu" and isinstance(network, GuidedPointMAC):
-            self._engine = CoreEngine(network.cpu(), guarded)
-        else:
-            self._engine = BatchEngine(network, device, guarded)
-        self.costs, self._warm = Costs(), False
-        keep_freed_memory()
+        with computing():
+            self.backend = choose_backend(network, device, guarded, self.sample_inputs()[0][0])
+        # Once it has freed a large block, glibc keeps freed memory of up to twice that size.
+        # Otherwise every object's activations would go back to the system and be faulted in anew.
+        np.empty(_LARGEST_POOLED, np.uint8)
 
     @classmethod
     def load(
@@ -74,10 +79,11 @@ class Completer:
 
     def warm_up(self) -> None:
         """Compile the kernels and learn what each stage costs, so that no frame is late."""
-        clusters = rehearsal(self.limits)
-        with torch.inference_mode(False), _no_collection():
-            self._engine.warm_up(self._jobs(clusters))
-            self.complete(clusters[::2], steps=1)
+        clusters = _sample_clusters(self.limits.max_size, 2 * self.limits.measured_points)
+        clusters.append(Cluster(100 * clusters[0].points))
+        with computing():
+            self.backend.warm_up(self.sample_inputs())
+            self.complete(clusters[::2], steps=0)
             gc.collect()  # a full pass is due after so many imports, and must not fall in a frame
         self.costs = Costs()  # the first pass's times are those of compiling
         self.complete(clusters, steps=2)
@@ -101,25 +107,58 @@ class Completer:
         if budget_ms is not None and not self._warm:
             self.warm_up()
         end = math.inf if budget_ms is None else time.monotonic() + budget_ms / 1000
-        with torch.inference_mode(False), _no_collection():
+        with computing():
             self.costs.begin_frame()
-            jobs = self._jobs(clusters)
-            self._engine.run(jobs, steps, Ledger(self.costs, end, min(crew_size(), len(jobs))))
+            jobs = list(map(self._job, clusters))
+            threads = self._threads(len(jobs)) if end > time.monotonic() else 1
+            Scheduler(self.backend, self.costs, self._network_id, steps, end, threads).run(jobs)
         return [job.result for job in jobs]
 
-    def _jobs(self, clusters: list[Cluster]) -> list[Job]:
-        terms = Terms(self.limits, self.costs, self._network_id, self._network_points)
-        return [Job(cluster, terms) for cluster in clusters]
+    def seconds_for(self, objects: int, steps: int) -> float:
+        """About how long so many objects of a usual size would take."""
+        costs, work = self.costs, stage_work(self.limits.measured_points, self.limits)
+        turns = math.ceil(objects / self._threads(objects))
+        host = sum(costs.of(stage, work[stage]) for stage in ("preprocess", "postprocess"))
+        network = costs.of("forward", 1) + costs.of("output", 1) + costs.of("step", 1.1 * steps)
+        passes = turns if self.backend.concurrent else self.backend.work(objects)
+        return turns * host + passes * network
+
+    def sample_inputs(self) -> list[Input]:
+        """Scans on which backends can be compared."""
+        samples = [sample_evenly(c, self.network.config.points) for c in _sample_clusters(1, 2048)]
+        return [(scan_of(sample, sample.object_frame()), None) for sample in samples]
+
+    def _threads(self, objects: int) -> int:
+        return max(int(min(thread_count(), objects, self.most_threads)), 1)
+
+    def _job(self, cluster: Cluster) -> Job:
+        if cluster.state is not None and cluster.state.network_id != self._network_id:
+            log.warning("a cluster's state comes from another checkpoint; adapting it afresh")
+            cluster = cluster.replace(state=None)
+        return Job(cluster, self.limits, self.network.config.points)
+
+
+def _sample_clusters(reach: float, count: int) -> list[Cluster]:
+    """Half a ball and half a lens, which between them run every kernel."""
+    ball = 0.25 * reach * unit(np.random.default_rng(0).normal(size=(2 * count, 3)))
+    half, up, sensor = ball[ball[:, 0] > 0], [0, 0, 1], np.array([16.0 * reach, 0, 0])
+    framed = Cluster(half, sensor, support_plane=[*up, 0.25 * reach])
+    framed.free_space = CubeMap(half, sensor)
+    return [framed, Cluster(half[::4] * [1, 1, 0.5], sensor, up)]
 
 
 @contextmanager
-def _no_collection() -> Iterator[None]:
-    """A frame makes no cycles, but its many short-lived objects would set off Python's collector,
-    whose pass over all of torch takes longer than a frame."""
+def computing() -> Iterator[None]:
+    """With gradients, whatever the caller's mode, and without Python's collector.
+
+    A frame makes no cycles, but its many short-lived objects would set off the collector, whose
+    pass over all of torch takes longer than a frame.
+    """
     enabled = gc.isenabled()
     gc.disable()
     try:
-        yield
+        with interruptible(), torch.inference_mode(False):
+            yield
     finally:
         if enabled:
             gc.enable()

@@ -6,6 +6,8 @@ from pointmac_ros.errors import InputError
 
 MOST_POINTS = 4_000_000
 """A cluster with more is `too_large`."""
+MOST_CLOUD_POINTS = 10_000_000
+"""In a frame or a file. A 4K depth image has 8.3 million."""
 MOST_STEPS = 100
 
 

@@ -1,11 +1,14 @@
 """What the completer answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from pointmac_ros.completion.cluster import AdaptationState
-from pointmac_ros.geometry.arrays import Floats, Mask
-from pointmac_ros.geometry.boxes import Box
+from pointmac_ros.geometry.arrays import Floats, Mask, lengths
+from pointmac_ros.geometry.boxes import Box, box_along, lengthwise
+from pointmac_ros.geometry.poses import Pose
+
+_GUESS = 0.045  # mean uncertainty of the inferred points, over the diagonal of the box
 
 
 class Status(str, Enum):
@@ -39,3 +42,27 @@ class Completion:
     """Adaptation steps run, whether or not their result was kept."""
     state: AdaptationState | None
     """For this object's next `Cluster`."""
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether so much of the shape is so uncertain that it should not be acted on."""
+        inferred = self.uncertainty[~self.observed]
+        return bool(len(inferred) and inferred.mean() > _GUESS * lengths(self.box.size))
+
+    def moved(self, pose: Pose) -> "Completion":
+        points, normals = pose.apply(self.points), pose.turn(self.normals)
+        return replace(self, points=points, normals=normals, box=self.box.moved(pose))
+
+    def where(self, kept: Mask) -> "Completion":
+        """With only these points, and the box round them."""
+        if kept.all():
+            return self
+        points, observed = self.points.compress(kept, axis=0), self.observed[kept]
+        return replace(
+            self,
+            points=points,
+            observed=observed,
+            normals=self.normals.compress(kept, axis=0),
+            uncertainty=self.uncertainty[kept],
+            box=lengthwise(box_along(self.box.rotation, points, observed)),
+        )

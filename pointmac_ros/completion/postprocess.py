@@ -1,0 +1,132 @@
+"""From the network's surface back to the cluster's frame, joined with what was measured."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pointmac_ros.completion.cluster import AdaptationState, Cluster
+from pointmac_ros.completion.limits import Limits
+from pointmac_ros.completion.result import Completion, Status
+from pointmac_ros.geometry.arrays import Floats, as_columns, lengths, packed
+from pointmac_ros.geometry.boxes import Box, box_along, lengthwise, rough_box, tight_axes
+from pointmac_ros.geometry.clouds import directions, transformed
+from pointmac_ros.geometry.compiling import kernel
+from pointmac_ros.geometry.neighbours import k_nearest_columns
+from pointmac_ros.geometry.object_frame import ObjectFrame
+from pointmac_ros.geometry.planes import heights
+from pointmac_ros.geometry.ranks import median
+from pointmac_ros.geometry.search import count_near, nearest_rows
+
+Sampler = Callable[[int], Floats]
+"""At least so many samples (M, 7) of an object's surface, in the object's frame: position, normal
+and uncertainty."""
+
+# In object sizes.
+_WORST_FIT = 0.15  # the mean distance from measured points to the surface
+_GAP = 0.02  # an inferred point nearer than this to a measured one adds nothing
+
+_SMALLEST_SHARE = 1 / 16  # of the surface; a smaller gap is not worth crowding with points
+_DENSITY_SAMPLES = 2048
+_NEIGHBOURS = 6  # samples that an inferred point needs round it,
+_REACH = 6.0  # within this many times the distance at which a typical point finds them
+
+
+def join_surface(
+    measured: Cluster,
+    frame: ObjectFrame,
+    sample: Sampler,
+    limits: Limits,
+    steps: int,
+    state: AdaptationState | None,
+) -> Completion | None:
+    """The completed object, or None if the surface does not fit what was measured."""
+    surface = sample(limits.surface_points)
+    if not np.isfinite(surface).all():
+        return None
+    local = frame.to_local(measured.points)
+    closest = surface.take(nearest_rows(local, surface[:, :3]), axis=0)
+    misfit, scatter, normals = _compare(local, packed(closest), frame.to_local(measured.viewpoints))
+    if misfit > _WORST_FIT:
+        return None
+    inferred = _infer(sample, measured, local, frame, limits)
+    points = np.concatenate([measured.points, frame.to_world(inferred[:, :3])])
+    observed = np.arange(len(points)) < len(local)
+    # The scan's scatter about the smooth surface stands for the sensor's noise.
+    noise = np.full(len(local), median(scatter))
+    axes = tight_axes(points, frame, upright=measured.vertical is not None)
+    return Completion(
+        points=points,
+        observed=observed,
+        normals=transformed(np.concatenate([normals, inferred[:, 3:6]]), frame.rotation.T),
+        uncertainty=np.concatenate([noise, inferred[:, 6]]) * frame.size,
+        box=lengthwise(box_along(axes, points, observed)),
+        status=Status.COMPLETED,
+        steps=steps,
+        state=state,
+    )
+
+
+def as_measured(
+    cluster: Cluster, status: Status, steps: int = 0, state: AdaptationState | None = None
+) -> Completion:
+    """The answer for a cluster that was not completed. Its normals only point the right way."""
+    points, count = cluster.points.copy(), len(cluster.points)
+    box = rough_box(points, cluster.vertical) if count else Box(np.zeros(3), np.eye(3), np.zeros(3))
+    if cluster.sensor_origin is None:
+        normals = -directions(points, box.center[None], -box.rotation[:, 2])
+    else:
+        normals = directions(points, cluster.viewpoints, box.rotation[:, 2])
+    return Completion(
+        points, np.ones(count, bool), normals, np.zeros(count), box, status, steps, state
+    )
+
+
+def _infer(
+    sample: Sampler, measured: Cluster, local: Floats, frame: ObjectFrame, limits: Limits
+) -> Floats:
+    """The samples that fill the gaps between the measured points."""
+    count, wanted = limits.surface_points, limits.min_inferred_points
+    while True:
+        surface = sample(count)
+        if measured.support_plane is not None:
+            surface = _lifted(surface, frame.plane_to_local(measured.support_plane), local)
+        surface = surface.compress(count_near(surface[:, :3], local, _GAP, 1) == 0, axis=0)
+        surface = _without_outliers(surface, sample(_DENSITY_SAMPLES)[:, :3])
+        if len(surface) >= wanted or count * _SMALLEST_SHARE >= wanted:
+            return surface
+        count *= 2
+
+
+def _lifted(surface: Floats, plane: Floats, measured: Floats) -> Floats:
+    """Lift samples onto the support, or onto the lowest measured point if that lies deeper."""
+    depths = min(0, heights(measured, plane).min()) - heights(surface[:, :3], plane)
+    lifted, sunk = surface.copy(), np.flatnonzero(depths > 0)
+    lifted[sunk, :3] += depths[sunk, None] * plane[:3]
+    return lifted
+
+
+def _without_outliers(inferred: Floats, whole: Floats) -> Floats:
+    """Where depth is ambiguous the network scatters a few points, which would inflate boxes."""
+    some = whole[::31]
+    farthest = k_nearest_columns(as_columns(some), as_columns(whole), _NEIGHBOURS + 1)[:, -1]
+    reach = _REACH * median(lengths(whole[farthest] - some))
+    neighbours = count_near(inferred[:, :3], whole, reach, _NEIGHBOURS + 1)
+    return inferred.compress(neighbours > _NEIGHBOURS, axis=0)
+
+
+@kernel
+def _compare(points: Floats, closest: Floats, viewpoints: Floats) -> tuple[float, Floats, Floats]:
+    """The mean distance to the closest samples, and each point's offset and normal there."""
+    misfit, scatter, normals = 0.0, np.empty(len(points)), np.empty((len(points), 3))
+    for i in range(len(points)):
+        squared = height = facing = 0.0
+        for axis in range(3):
+            offset, normal = points[i, axis] - closest[i, axis], closest[i, 3 + axis]
+            squared, height = squared + offset * offset, height + offset * normal
+            if len(viewpoints):
+                facing += normal * (viewpoints[min(i, len(viewpoints) - 1), axis] - points[i, axis])
+        misfit, scatter[i] = misfit + np.sqrt(squared), abs(height)
+        for axis in range(3):
+            # On a thin wall the nearest prediction may be the far side's; the sensor saw this one.
+            normals[i, axis] = -closest[i, 3 + axis] if facing < 0 else closest[i, 3 + axis]
+    return misfit / len(points), scatter, normals
