@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from pointmac_ros.completion.result import Completion, Status
     from pointmac_ros.errors import InputError
     from pointmac_ros.geometry.boxes import Box
+    from pointmac_ros.grasping.planner import ParallelGripper, SuctionCup, find_grasps
+    from pointmac_ros.pipeline.frame import Frame, FrameObject
+    from pointmac_ros.pipeline.pipeline import Pipeline
 
 _HOMES = {
     "AdaptationState": "completion.cluster",
@@ -22,9 +25,15 @@ _HOMES = {
     "Cluster": "completion.cluster",
     "Completer": "completion.completer",
     "Completion": "completion.result",
+    "Frame": "pipeline.frame",
+    "FrameObject": "pipeline.frame",
     "InputError": "errors",
     "Limits": "completion.limits",
+    "ParallelGripper": "grasping.planner",
+    "Pipeline": "pipeline.pipeline",
     "Status": "completion.result",
+    "SuctionCup": "grasping.planner",
+    "find_grasps": "grasping.planner",
 }
 __all__ = [
     "AdaptationState",
@@ -32,9 +41,15 @@ __all__ = [
     "Cluster",
     "Completer",
     "Completion",
+    "Frame",
+    "FrameObject",
     "InputError",
     "Limits",
+    "ParallelGripper",
+    "Pipeline",
     "Status",
+    "SuctionCup",
+    "find_grasps",
 ]
 
 

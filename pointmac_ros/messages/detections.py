@@ -1,21 +1,17 @@
 """What detectors say: vision_msgs boxes, yolo_ros outlines and Autoware's clusters."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pointmac_ros.errors import InputError
+from pointmac_ros.errors import InputError, input_log
+from pointmac_ros.formats.records import vectors
 from pointmac_ros.geometry.arrays import Floats, Ints
 from pointmac_ros.geometry.boxes import Box
 from pointmac_ros.messages.geometry import pose_of, vector_of
 from pointmac_ros.messages.pointcloud2 import view_cloud
-from pointmac_ros.messages.records import vectors
-from pointmac_ros.pipeline.frame import Source
-from pointmac_ros.pipeline.segmentation.images import check_size, painted
-from pointmac_ros.pipeline.segmentation.labelling import check_count
-
-Warn = Callable[[str], None]
+from pointmac_ros.pipeline.frame import Source, check_count
+from pointmac_ros.pipeline.segmentation.masks import check_size, painted
 
 _AUTOWARE_CLASSES = dict(
     enumerate(
@@ -28,7 +24,7 @@ _AUTOWARE_CLASSES = dict(
 _FARTHEST_PIXEL = 1e6
 
 
-def boxes_of(message: Any, warn: Warn) -> list[tuple[Box, Source]]:
+def boxes_of(message: Any) -> list[tuple[Box, Source]]:
     check_count(len(message.detections))
     found = []
     for index, detection in enumerate(message.detections):
@@ -36,7 +32,7 @@ def boxes_of(message: Any, warn: Warn) -> list[tuple[Box, Source]]:
         with np.errstate(invalid="ignore"):
             pose = pose_of(centre.position, centre.orientation)
         if not np.isfinite([*pose.rotation, pose.translation, size]).all() or size.min() <= 0:
-            warn(f"left out detection {index}: its box is not finite, or has no size")
+            input_log.warning(f"left out detection {index}: its box is not finite, or has no size")
             continue
         guesses = [
             (result.hypothesis.score, result.hypothesis.class_id) for result in detection.results
@@ -49,7 +45,7 @@ def boxes_of(message: Any, warn: Warn) -> list[tuple[Box, Source]]:
 
 
 def outlines_of(
-    message: Any, shape: tuple[int, ...], may_resize: bool, warn: Warn
+    message: Any, shape: tuple[int, ...], may_resize: bool
 ) -> tuple[Ints, dict[int, Source]]:
     """A mask of the given shape, and who each of its values is."""
     check_count(len(message.detections))
@@ -58,7 +54,9 @@ def outlines_of(
         mask = detection.mask
         outline = np.array([(point.x, point.y) for point in mask.data]).reshape(-1, 2)
         if len(outline) < 3 or not (np.abs(outline) < _FARTHEST_PIXEL).all():
-            warn(f"left out detection {index}: it has no outline; is YOLO's a segmentation model?")
+            input_log.warning(
+                f"left out detection {index}: it has no outline; is YOLO's a segmentation model?"
+            )
             outlines.append(outline[:0])
             continue
         check_size((mask.height, mask.width), shape, may_resize)
@@ -67,14 +65,14 @@ def outlines_of(
     return painted(outlines, shape), sources
 
 
-def clusters_of(message: Any, warn: Warn) -> list[tuple[Floats, Source]]:
+def clusters_of(message: Any) -> list[tuple[Floats, Source]]:
     check_count(len(message.feature_objects))
     found = []
     for index, item in enumerate(message.feature_objects):
         try:
             points = vectors(view_cloud(item.feature.cluster))
         except InputError as error:
-            warn(f"left out cluster {index}: {error}")
+            input_log.warning(f"left out cluster {index}: {error}")
             continue
         guesses = [(guess.probability, guess.label) for guess in item.object.classification]
         score, label = max(guesses, default=(-1.0, None))

@@ -6,8 +6,7 @@ import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.boxes import Box
-from pointmac_ros.geometry.poses import Pose
-from pointmac_ros.geometry.rotations import quaternion_of
+from pointmac_ros.geometry.poses import Pose, quaternion_of
 
 
 def seconds_of(stamp: Any) -> float:
@@ -28,8 +27,8 @@ def fill_vector(message: Any, vector: Floats) -> Any:
     return message
 
 
-def fill_pose(message: Any, box: Box) -> None:
-    """The box's centre and axes."""
-    fill_vector(message.position, box.center)
+def fill_pose(message: Any, box: Box | Pose) -> None:
+    """A pose, or a box's centre and axes."""
+    fill_vector(message.position, box.center if isinstance(box, Box) else box.translation)
     turn = message.orientation
     turn.x, turn.y, turn.z, turn.w = quaternion_of(box.rotation).tolist()

@@ -1,50 +1,89 @@
-"""sensor_msgs/Image and CameraInfo: depth in metres, masks, and intrinsics."""
+"""sensor_msgs/Image, CompressedImage and CameraInfo: depth, masks and intrinsics."""
 
+import struct
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
+from pointmac_ros.completion.limits import MOST_CLOUD_POINTS
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import Floats, Ints
-from pointmac_ros.messages.records import MOST_CLOUD_POINTS
-from pointmac_ros.pipeline.segmentation.images import Camera
+from pointmac_ros.formats.images import decode_image, mask_of
+from pointmac_ros.geometry.arrays import Ints
+from pointmac_ros.geometry.depth_image import Camera
+from pointmac_ros.pipeline.cameras import Lens, checked_camera, checked_depth, checked_pinhole
 
 _DEPTHS = {"32FC1": "f4", "16UC1": "u2", "mono16": "u2"}
 _MASKS = {"mono8": "u1", "8UC1": "u1", "mono16": "u2", "16UC1": "u2", "16SC1": "i2", "32SC1": "i4"}
-_FARTHEST_PIXEL = 1e9
 
 
-def view_depth(message: Any) -> npt.NDArray[Any]:
-    return _view(message, _DEPTHS, "depth")
+def depth_of(message: Any) -> npt.NDArray[Any]:
+    """Floats in metres, or whole millimetres."""
+    if not _is_compressed(message):
+        return _view(message, _DEPTHS, "depth")
+    encoding, _, method = message.format.partition(";")
+    if "compressedDepth" not in method or "rvl" in method or len(message.data) < 12:
+        raise InputError(
+            f"the depth is compressed as {message.format!r}; publish it as compressedDepth with "
+            "png, or decompress it with image_transport's republish"
+        )
+    pixels = checked_depth(_decoded(message.data[12:], "depth"))
+    if encoding.strip() != "32FC1":
+        return pixels
+    scale, offset = struct.unpack("<4xff", bytes(message.data[:12]))  # of the inverse depth
+    with np.errstate(all="ignore"):
+        return np.where(pixels > 0, scale / (pixels - offset), 0)
 
 
-def view_mask(message: Any) -> Ints:
-    return _view(message, _MASKS, "mask")
+def labels_in(message: Any) -> Ints:
+    if not _is_compressed(message):
+        return _view(message, _MASKS, "mask")
+    return mask_of(_decoded(message.data, "mask"), ())
 
 
-def metres_of(depth: npt.NDArray[Any]) -> Floats:
-    """Whole numbers are millimetres (REP 118), and the largest means out of range."""
-    return depth if depth.dtype.kind == "f" else np.where(depth == 0xFFFF, 0, depth) / 1000
+def check_image(message: Any, role: str) -> None:
+    """As far as constant time allows."""
+    if not _is_compressed(message):
+        _view(message, _DEPTHS if role == "depth" else _MASKS, role)
 
 
-def camera_of(info: Any, shape: tuple[int, ...]) -> Camera:
-    """For a rectified depth image of the given shape."""
-    projection = np.reshape(info.p, (3, 4))
-    matrix = projection if projection[0, 0] else np.reshape(info.k, (3, 3))
-    (fx, _, cx), (_, fy, cy) = matrix[:2, :3]
-    if not (np.isfinite(matrix).all() and fx > 0 and fy > 0):
-        raise InputError("camera_info has no focal length; is the camera calibrated?")
-    if not (min(fx, fy) > 1e-3 and max(map(abs, (fx, fy, cx, cy))) < _FARTHEST_PIXEL):
-        raise InputError(f"camera_info has fx {fx:g}, fy {fy:g}, cx {cx:g}, cy {cy:g}: not pixels")
+def lens_of(info: Any, shape: tuple[int, ...], rectified: bool) -> Lens:
+    """For depth of the given shape. P describes a rectified image, and K and D a raw one."""
+    projection, distortion = (
+        np.reshape(info.p, (3, 4)),
+        () if rectified else tuple(map(float, info.d)),
+    )
+    matrix = projection if projection[0, 0] and not any(distortion) else np.reshape(info.k, (3, 3))
+    (fx, _, cx), (_, fy, cy) = matrix[:2, :3].tolist()
     across, down, roi = max(info.binning_x, 1), max(info.binning_y, 1), info.roi
     height, width = (roi.height or info.height) // down, (roi.width or info.width) // across
     if (height, width) != shape:
         raise InputError(
-            f"camera_info is for {width} × {height}, but the depth is {shape[1]} × {shape[0]}"
+            f"camera_info is for {width} × {height}, but the depth is {shape[1]} × {shape[0]}; "
+            "use the camera_info that goes with the depth"
         )
-    return Camera(fx / across, fy / down, (cx - roi.x_offset) / across, (cy - roi.y_offset) / down)
+    camera = Camera(
+        fx / across, fy / down, (cx - roi.x_offset) / across, (cy - roi.y_offset) / down
+    )
+    cropped = roi.width not in (0, info.width) or roi.height not in (0, info.height)
+    camera = (
+        checked_pinhole(camera, shape)
+        if cropped
+        else checked_camera(checked_pinhole(camera, shape).matrix, shape)
+    )
+    return Lens(camera, info.distortion_model, distortion)
+
+
+def _is_compressed(message: Any) -> bool:
+    return hasattr(message, "format")
+
+
+def _decoded(data: Any, name: str) -> npt.NDArray[Any]:
+    try:
+        return decode_image(bytes(data))
+    except InputError as error:
+        raise InputError(f"the {name} cannot be decompressed: {error}") from error
 
 
 def _view(message: Any, kinds: Mapping[str, str], name: str) -> npt.NDArray[Any]:

@@ -31,6 +31,7 @@ def markers_of(header: Any, objects: Sequence[FrameObject], types: Any) -> Any:
 
         caption = marker(ns="ids", type=marker.TEXT_VIEW_FACING, **common)
         caption.text = f"{item.id}" if completed else f"{item.id}:{status}"
+        caption.text += f":{item.part.name}" if item.part else ""
         caption.scale.z = 0.12 * scale
         above = box.center + box.rotation[:, 2] * (box.size[2] / 2 + 0.1 * scale)
         fill_vector(caption.pose.position, above)

@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from pointmac_ros.completion.limits import MOST_CLOUD_POINTS
 from pointmac_ros.errors import InputError
-from pointmac_ros.messages.records import (
-    LABEL_FIELDS,
-    MOST_CLOUD_POINTS,
-    Records,
-    require_coordinates,
-)
+from pointmac_ros.formats.records import LABEL_FIELDS, Records, require_coordinates
 
 _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 

@@ -1,1 +1,1 @@
-"""One frame of labelled points to its completed objects, with no ROS in sight."""
+"""A frame to its completed objects. It needs no ROS."""

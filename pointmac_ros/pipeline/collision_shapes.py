@@ -12,6 +12,7 @@ from pointmac_ros.pipeline.frame import FrameObject
 from pointmac_ros.pipeline.settings import Settings
 
 _SURE_SHARE = 0.9  # an inferred point less sure than these is a hedge, and is padded no more
+_UNCERTAINTIES = 2  # one is only the mean error
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,9 @@ def collision_shape(item: FrameObject, to_fixed: Pose, settings: Settings) -> Co
     own = Pose(result.box.rotation, result.box.center)
     points, floor = own.inverse().apply(result.points), -np.inf
     most = np.quantile(result.uncertainty, _SURE_SHARE)
-    radii = settings.collision_padding + np.minimum(result.uncertainty, most)
-    if item.support is not None and (plane := own.inverse().apply_to_plane(item.support))[2] > 0.9:
+    radii = settings.collision_padding + _UNCERTAINTIES * np.minimum(result.uncertainty, most)
+    support = item.cluster.support_plane
+    if support is not None and (plane := own.inverse().apply_to_plane(support))[2] > 0.9:
         floor = -plane[3] / plane[2]
     low, high = padded_bounds(points, radii, floor)
     centre = (low + high) / 2

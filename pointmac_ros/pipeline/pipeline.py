@@ -1,208 +1,284 @@
-"""Frames to objects, within what is left of each frame's budget."""
+"""A frame's path. The node, bags, files and Python all come through `Pipeline.complete`."""
 
+import math
 import time
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import fields, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
-from pointmac_ros.completion.admission import Sighting
 from pointmac_ros.completion.cluster import Cluster
-from pointmac_ros.completion.completer import Completer
-from pointmac_ros.completion.crew import map_together
-from pointmac_ros.completion.restoration import as_measured
+from pointmac_ros.completion.completer import Completer, computing
+from pointmac_ros.completion.postprocess import as_measured
 from pointmac_ros.completion.result import Completion, Status
-from pointmac_ros.geometry.components import connected
-from pointmac_ros.geometry.planes import dominant_plane
-from pointmac_ros.geometry.ranks import bounds
-from pointmac_ros.geometry.sight import Sight
-from pointmac_ros.geometry.thinning import spread_out
-from pointmac_ros.pipeline.clustering import split, valid_points
-from pointmac_ros.pipeline.frame import Frame, FrameObject, Source
-from pointmac_ros.pipeline.screening import carved, is_one_object
-from pointmac_ros.pipeline.settings import Settings
-from pointmac_ros.pipeline.tracking.album import Gathered, gather
-from pointmac_ros.pipeline.tracking.track import Track
+from pointmac_ros.errors import InputError
+from pointmac_ros.parts.library import Library
+from pointmac_ros.parts.part import KnownPart
+from pointmac_ros.pipeline.clusters import find_objects
+from pointmac_ros.pipeline.frame import Frame, FrameObject
+from pointmac_ros.pipeline.recogniser import Recogniser
+from pointmac_ros.pipeline.screening import carved, is_one_object, outside_neighbours
+from pointmac_ros.pipeline.segmentation.raw import segment
+from pointmac_ros.pipeline.settings import Settings, unknown_parameter
 from pointmac_ros.pipeline.tracking.tracker import Tracker
-from pointmac_ros.pipeline.workspace import in_workspace, is_wanted
 
-_SPARE_SHARE = 0.02  # of the budget, for what no stage accounts for
-_GATHERING_SHARE = 0.5  # of the budget; an object that comes later is completed from one view
+_SPARE = 0.02  # of the budget, for what no stage accounts for
+_LEAST_COMPLETING = 0.8  # of a frame's other work, granted once objects have waited in vain
+# Shares of the time that is left.
+_COMPLETING = 0.93  # carving the results and keeping them take the rest
+_IMPROVING = 0.75  # fusing their views comes first, too
 _BATCH = 16  # objects between reports of progress
 
 Progress = Callable[[Iterable[Completion], int], Iterable[Completion]]
 """Passes so many results through, and may show how many it has seen."""
 
 
-class Outcome(NamedTuple):
-    objects: list[FrameObject]
-    sight: Sight | None
-    """None if it is not known where the sensor was."""
-
-
-@dataclass
-class _Candidate:
-    id: int
-    source: Source
-    scan: Sighting
-    completable: bool
-    track: Track | None = None
-    gathered: Gathered | None = None
-
-    def cluster(self, priority: int) -> Cluster:
-        scan, state = self.scan, None
-        if self.track and self.gathered and not self.gathered.restarted:
-            scan, state = self.gathered.scan, self.track.state
-        return Cluster(scan.points, scan.origins, scan.up, scan.plane, state, priority)
-
-
 class Pipeline:
-    """`settings` may be replaced between frames; only the live ones then take effect."""
+    """Frames in, whole objects out. Make one with `load`, and call it from one thread at a time."""
 
-    def __init__(self, settings: Settings, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        progress: Progress | None = None,
+        completer: Completer | None = None,
+        recogniser: Recogniser | None = None,
+    ) -> None:
         """`progress` applies while there is no budget."""
-        self.settings, self._progress = settings, progress
-        self.completer = Completer.load(
+        self.settings, self.tracker, self._progress = settings, Tracker(), progress
+        self.completer = completer or Completer.load(
             settings.checkpoint or None, settings.device, settings.limits
         )
-        self.tracker = Tracker()
+        self.recogniser = recogniser or (Recogniser.load(settings) if settings.parts else None)
         self._waited: dict[int, int] = {}
         """By id, for how many frames in a row there has been no time for an object."""
-        self._closing_effort = 1.0
+        self._closing_work = 1.0
+
+    @classmethod
+    def load(cls, **parameters: Any) -> "Pipeline":
+        """It takes the node's parameters, but has no budget unless `budget_ms` is given.
+
+        Raises:
+            InputError: A parameter is unknown or wrong, or the checkpoint or device is unusable.
+        """
+        if unknown := parameters.keys() - {setting.name for setting in fields(Settings)}:
+            raise InputError(unknown_parameter(min(unknown)))
+        given: dict[str, Any] = {"budget_ms": 0, "threads": 0}
+        given |= {name: value for name, value in parameters.items() if value is not None}
+        pipeline = cls(Settings(**given))
+        if pipeline.settings.budget_ms:
+            pipeline.warm_up()
+        return pipeline
+
+    def complete(
+        self, frame: Frame, *, arrival: float | None = None, settings: Settings | None = None
+    ) -> list[FrameObject]:
+        """The frame's objects, each with its id and completion.
+
+        Args:
+            arrival: The reading of `time.monotonic` from which the budget runs. None: now.
+            settings: For this frame alone, in place of the pipeline's. Only live ones take effect.
+
+        Raises:
+            InputError: The frame has too many objects, or has no labels and shows no table.
+        """
+        start, settings = (
+            time.monotonic() if arrival is None else arrival,
+            settings or self.settings,
+        )
+        with self._working_on(frame, settings):
+            if frame.labels is None:
+                frame = segment(frame, settings)
+            objects = find_objects(frame, settings)
+
+            if settings.tracking:
+                objects = self.tracker.assign(frame, objects, settings)
+                self.tracker.check_shapes(objects)
+            deadline = self._deadline(objects, start, settings)
+
+            new = [item for item in objects if not (item.track and item.track.shape)]
+            self._complete_new(new, deadline, settings)
+            self._improve_kept(objects, deadline, settings)
+            if self.recogniser:
+                self.recogniser.recognise(objects, deadline, self.tracker.now, settings)
+
+            with self.completer.costs.measuring("track", self._closing_work):
+                self.tracker.answer(objects)
+        return objects
+
+    def twin(self) -> "Pipeline":
+        """For work on one other thread, with the same network and no tracks."""
+        completer = Completer(self.completer.network, self.completer.device, self.settings.limits)
+        completer.most_threads = 1
+        recogniser = self.recogniser and Recogniser(self.recogniser.library)
+        return Pipeline(self.settings, None, completer, recogniser)
+
+    def with_all_views(self, objects: Iterable[FrameObject]) -> list[FrameObject]:
+        """Copies of the newest frame's objects, whose clusters hold all that was seen of them."""
+        now = self.tracker.now
+        return [
+            replace(item, cluster=item.track.evidence(item, now, fuse=False)[0], track=None)
+            if item.track
+            else item
+            for item in objects
+        ]
+
+    def complete_again(
+        self, objects: Iterable[FrameObject], settings: Settings
+    ) -> list[FrameObject]:
+        """Copies of another pipeline's objects, completed from their clusters as asked here."""
+        copies = [replace(item) for item in objects]
+        with computing():
+            deadline = self._deadline(copies, time.monotonic(), settings)
+            self._complete_new(copies, deadline, settings)
+            if self.recogniser:
+                self.recogniser.recognise(copies, deadline, self.tracker.now, settings)
+        return copies
 
     def warm_up(self) -> None:
-        """Call it on the thread that will process frames: torch keeps a thread pool for each."""
-        if self.settings.threads:
-            torch.set_num_threads(self.settings.threads)
-        self.completer.warm_up()
-        corners, origin = np.eye(3), np.zeros(3)
-        Sight(corners, origin).clearance(corners)
-        connected(corners, 1.0)
-        dominant_plane(corners.repeat(10, axis=0), None)
+        """Load the kernels and learn what each stage costs, so that no frame is late."""
+        with _threads(self.settings.threads):
+            trial = Pipeline(Settings(budget_ms=0, steps=0, threads=0), None, self.completer)
+            for frame in _sample_frames():
+                for item in trial.complete(frame):
+                    if self.recogniser and not trial.recogniser:
+                        trial.recogniser = Recogniser(
+                            Library([KnownPart.of("", item.completion.points)])
+                        )
 
-    def process(self, frame: Frame, arrival: float, streamed: bool = True) -> Outcome:
-        """The budget runs from `arrival`, a reading of `time.monotonic`.
+            self.completer.warm_up()  # last, since it forgets the times that included loading
 
-        Among `streamed` frames, the objects that have waited longest are served first.
-        """
-        settings, budget = self.settings, self.settings.budget_ms / 1000 or np.inf
-        (candidates, sight), costs = self._candidates(frame), self.completer.costs
-        effort = self._closing_effort = 1 + sum(1 + len(c.scan.points) / 20_000 for c in candidates)
-        closing = costs.of("close", effort) + costs.of("send", effort)
+    def publishing(self) -> AbstractContextManager[None]:
+        """Send the last frame's objects within it, and later frames will leave time for that."""
+        return self.completer.costs.measuring("publish", self._closing_work)
+
+    def steps_for(self, settings: Settings) -> int:
+        return self.completer.default_steps if settings.steps < 0 else settings.steps
+
+    def close(self) -> None:
+        """Finish writing the parts that were learned, and forget all tracks."""
+        if self.recogniser:
+            self.recogniser.library.flush()
+        self.tracker.reset()
+
+    def __enter__(self) -> "Pipeline":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def _working_on(self, frame: Frame, settings: Settings) -> Iterator[None]:
+        if not isinstance(frame, Frame):
+            raise InputError("complete takes a Frame, as from Frame.from_depth or Frame.from_cloud")
         try:
-            if settings.tracking:
-                self._track(frame, candidates, sight, arrival + _GATHERING_SHARE * budget)
-            until = arrival + (1 - _SPARE_SHARE) * budget - closing
-            results = self._complete(candidates, until, self._waited if streamed else {})
-            with costs.measuring("close", effort):
-                pairs = zip(candidates, results, strict=True)
-                return Outcome([self._close(frame, *pair, sight) for pair in pairs], sight)
-        except Exception:
-            if settings.tracking:
-                self.tracker.reset()  # its tracks are half updated
+            with _threads(settings.threads), computing():
+                yield
+        except InputError:
+            raise
+        except BaseException:
+            self.tracker.reset()  # its tracks are half updated
             raise
 
-    def sending(self) -> AbstractContextManager[None]:
-        """Send the last outcome within it, and later frames will leave time for that."""
-        return self.completer.costs.measuring("send", self._closing_effort)
+    def _deadline(self, objects: list[FrameObject], start: float, settings: Settings) -> float:
+        """When completing must end, so that the answer goes out within the budget."""
+        costs, budget = self.completer.costs, settings.budget_ms / 1000 or math.inf
+        work = self._closing_work = 1.0 + len(objects)
+        deadline = (
+            start + (1 - _SPARE) * budget - costs.of("track", work) - costs.of("publish", work)
+        )
+        if max(self._waited.values(), default=0) < 2:
+            return deadline
+        # A crowd that overruns the budget by itself gets cheap only once its shapes are kept.
+        now, passing = time.monotonic(), costs.of("pass", 1.25 * len(self._waited))
+        one = 1.3 * self.completer.seconds_for(1, 0)
+        granted = min(max(_LEAST_COMPLETING * (now - start + passing), one), budget)
+        return max(deadline, now + granted + passing) if granted >= one / 2 else deadline
 
-    def _candidates(self, frame: Frame) -> tuple[list[_Candidate], Sight | None]:
-        settings, (points, labels) = self.settings, valid_points(frame)
-        if frame.sources:  # what is not wanted is background, and may be the table
-            wanted = {
-                n: source for n, source in frame.sources.items() if is_wanted(source, settings)
-            }
-            frame = replace(frame, sources=wanted)
-        frame = replace(frame, points=points, labels=labels)
-        clusters = split(frame, settings.ignore_labels, settings.support_clearance)
-        sensor = frame.sensor_origin
-        # If the frame's origin lies within one object, it is not where the sensor is for any.
-        outside = all(cluster.sensor_origin is not None for cluster in clusters.values())
-        if sensor is None and frame.origin_may_be_sensor and outside:
-            sensor = np.zeros(3)
-        sight = None if sensor is None else Sight(points, sensor)
-        candidates = []
-        for label, cluster in clusters.items():
-            scan, source = Sighting.of(cluster), frame.source_of(label)
-            middle = bounds(spread_out(scan.points, 63), 0.49).mean(0, keepdims=True)
-            if in_workspace(middle, frame, settings)[0]:
-                id = (label or 0) % 2**32
-                candidates.append(_Candidate(id, source, scan, is_one_object(scan, sight)))
-        return candidates, sight
-
-    def _track(
-        self, frame: Frame, candidates: list[_Candidate], sight: Sight | None, until: float
+    def _complete_new(
+        self, objects: list[FrameObject], deadline: float, settings: Settings
     ) -> None:
-        settings = self.settings
-        clusters = [(candidate.scan.points, candidate.source) for candidate in candidates]
-        tracks = self.tracker.assign(frame, clusters, settings.track_timeout)
-        for candidate, track in zip(candidates, tracks, strict=True):
-            candidate.id, candidate.track = track.id, track
-        if not (settings.max_views and (to_fixed := frame.to_fixed) and sight):
-            return
+        """Those that have waited longest go first."""
+        too_late = time.monotonic() >= deadline  # then all go out as measured anyway
+        single = {o: o.cluster for o in objects if too_late or is_one_object(o.cluster)}
+        clusters = [c.replace(priority=self._waited.get(o.id, 0)) for o, c in single.items()]
+        results = dict(zip(single, self._completions(clusters, deadline, settings), strict=True))
+        for item in objects:
+            result = results.get(item) or as_measured(item.cluster, Status.POOR_FIT)
+            if item.track:
+                item.track.adopt(item, result, [], self.steps_for(settings), self.tracker.now)
+            else:
+                item.completion = result
+        late = (item.id for item in objects if item.completion.status is Status.OUT_OF_TIME)
+        self._waited = {id: self._waited.get(id, 0) + 1 for id in late}
 
-        def gather_views(index: int) -> None:
-            candidate, album = candidates[index], tracks[index].album
-            worthwhile = candidate.completable and len(candidate.scan.points) >= settings.min_points
-            if worthwhile and time.monotonic() < until:
-                candidate.gathered = gather(candidate.scan, to_fixed, sight, album)
+    def _improve_kept(
+        self, objects: list[FrameObject], deadline: float, settings: Settings
+    ) -> None:
+        """As time allows, complete kept shapes again from all that their tracks have seen."""
+        due = [(item, item.track) for item in objects if item.track and item.track.need]
+        due.sort(key=lambda pair: (-pair[1].need, pair[1].completed_at))
+        steps, left = self.steps_for(settings), _IMPROVING * (deadline - time.monotonic())
+        while due and self.completer.seconds_for(len(due), steps if len(due) > 1 else 0) > left:
+            due.pop()
+        evidence = [track.evidence(item, self.tracker.now) for item, track in due]
+        results = self._completions([cluster for cluster, _ in evidence], deadline, settings)
+        for (item, track), (_, views), result in zip(due, evidence, results, strict=True):
+            track.adopt(item, result, views, steps, self.tracker.now)
 
-        map_together(gather_views, range(len(candidates)))
-
-    def _complete(
-        self, candidates: list[_Candidate], until: float, waited: dict[int, int]
+    def _completions(
+        self, clusters: list[Cluster], deadline: float, settings: Settings
     ) -> list[Completion]:
-        """Brings `waited` up to date."""
-        passed = {
-            index: as_measured(candidate.scan, Status.POOR_FIT, 0, None)
-            for index, candidate in enumerate(candidates)
-            if not candidate.completable
-        }
-        clusters = [c.cluster(waited.get(c.id, 0)) for c in candidates if c.completable]
-        completions = iter(self._completions(clusters, until))
-        results = [passed.get(index) or next(completions) for index in range(len(candidates))]
-        late = {
-            candidate.id: waited.get(candidate.id, 0) + 1
-            for candidate, result in zip(candidates, results, strict=True)
-            if result.status is Status.OUT_OF_TIME
-        }
-        waited.clear()
-        waited.update(late)
-        return results
+        if not clusters:
+            return []
+        completer, steps = self.completer, self.steps_for(settings)
+        completer.limits = settings.limits
+        if deadline < math.inf:
+            left_ms = max(1000 * _COMPLETING * (deadline - time.monotonic()), 0)
+            results = completer.complete(clusters, steps, left_ms)
+        elif self._progress:
+            batches = (clusters[at : at + _BATCH] for at in range(0, len(clusters), _BATCH))
+            lazily = chain.from_iterable(completer.complete(batch, steps) for batch in batches)
+            results = list(self._progress(lazily, len(clusters)))
+        else:
+            results = completer.complete(clusters, steps)
+        return _carved(results, clusters) if settings.respect_free_space else results
 
-    def _completions(self, clusters: list[Cluster], until: float) -> list[Completion]:
-        settings, self.completer.limits = self.settings, self.settings.limits
-        complete = partial(
-            self.completer.complete, steps=None if settings.steps < 0 else settings.steps
-        )
-        if until < np.inf:
-            return complete(clusters, budget_ms=max(1000 * (until - time.monotonic()), 0))
-        if self._progress is None:
-            return complete(clusters)
-        batches = (clusters[start : start + _BATCH] for start in range(0, len(clusters), _BATCH))
-        return list(self._progress(chain.from_iterable(map(complete, batches)), len(clusters)))
 
-    def _close(
-        self, frame: Frame, candidate: _Candidate, result: Completion, sight: Sight | None
-    ) -> FrameObject:
-        settings, track, gathered = self.settings, candidate.track, candidate.gathered
-        if sight and settings.respect_free_space:
-            result = carved(result, sight)
-        velocity = None
-        if track:
-            located = frame.to_fixed is not None or not settings.fixed_frame
-            upright = candidate.scan.up is not None
-            result, velocity = track.follow(
-                result, self.tracker.pose, frame.stamp, upright, located
-            )
-            if gathered and not track.merged:
-                track.remember(gathered, result, settings.max_views)
-        views = 1 + len(gathered.earlier) if gathered else 1
-        return FrameObject(
-            candidate.id, candidate.source, result, candidate.scan.plane, velocity, views
-        )
+def _carved(results: list[Completion], clusters: list[Cluster]) -> list[Completion]:
+    """Nothing is inferred in free space, or inside another of these objects."""
+    results = [
+        carved(result, cluster.free_space) if cluster.free_space else result
+        for result, cluster in zip(results, clusters, strict=True)
+    ]
+    whole = [result for result in results if result.status is Status.COMPLETED]
+    return [outside_neighbours(r, [other for other in whole if other is not r]) for r in results]
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    """Torch's limit is ours. It is put back, since the caller may be using torch too."""
+    before = torch.get_num_threads()
+    if count in (0, before):
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _sample_frames() -> Iterator[Frame]:
+    """A dome on a table, as images and as a cloud, which between them run every kernel."""
+    v, u = np.mgrid[-24:24, -32:32] / 80
+    depth = 0.6 - np.sqrt(np.maximum(0.0064 - 0.3 * (u * u + v * v), 0))
+    K = [[80, 0, 32], [0, 80, 24], [0, 0, 1]]
+    for stamp in range(5):
+        frame = Frame.from_depth(depth, K, depth < 0.6, up=[0, 0, -1], stamp=stamp / 10)
+        yield frame
+    for stamp in (1, 2):
+        yield Frame.from_cloud(frame.points, up=frame.up, stamp=stamp)

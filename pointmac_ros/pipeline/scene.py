@@ -14,16 +14,16 @@ from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import Floats, Mask, lengths, unit
 from pointmac_ros.geometry.boxes import Box, rough_box
 from pointmac_ros.geometry.clouds import span
+from pointmac_ros.geometry.free_space import FreeSpaceMap
 from pointmac_ros.geometry.poses import Pose
-from pointmac_ros.geometry.sight import Sight
-from pointmac_ros.geometry.thinning import spread_out
+from pointmac_ros.geometry.sampling import subsample
 from pointmac_ros.pipeline.collision_shapes import CollisionShape, collision_shape
 from pointmac_ros.pipeline.frame import MOST_OBJECTS, FrameObject
 from pointmac_ros.pipeline.settings import Settings
 
 PREFIX = "pointmac_"
 _DIRECTIONS = unit(np.array([d for d in product([-1.0, 0, 1], repeat=3) if any(d)])).T
-_WITNESSES = 256
+_SAMPLES = 256
 _VACANT_FRAMES = 3
 _HELD_MARGIN = 0.02  # metres; a grasp shifts what it takes
 
@@ -38,7 +38,7 @@ class Diff:
 class _Entry:
     outline: Floats
     box: Box
-    witnesses: Floats
+    samples: Floats
     """Points that a sensor cannot see through while the object is there."""
     track: int | None = None
     completed: bool = True
@@ -84,22 +84,26 @@ class Scene:
         self,
         objects: Sequence[FrameObject],
         to_fixed: Pose,
-        sight: Sight | None,
+        free_space: FreeSpaceMap | None,
         held: Sequence[Box],
         settings: Settings,
     ) -> Diff:
-        """`sight` is in the objects' frame. `held` are the boxes of what the robot carries."""
+        """`free_space` is in the objects' frame. `held` are the boxes of what the robot carries."""
         diff, back = Diff(), to_fixed.inverse()
         loose = {}
         for item in objects:
             result = item.completion
-            seen = to_fixed.apply(spread_out(result.points[result.observed], _WITNESSES))
+            seen = to_fixed.apply(subsample(result.points[result.observed], _SAMPLES))
             carried = any(_shows(seen, box) for box in held)
             if result.status is not Status.TOO_FEW_POINTS and not carried:
                 loose[item.id] = item, seen
 
         def clearance(points: Floats) -> Floats:
-            return sight.clearance(back.apply(points)) if sight else np.full(len(points), np.nan)
+            return (
+                free_space.clearance(back.apply(points))
+                if free_space
+                else np.full(len(points), np.nan)
+            )
 
         def disowned(points: Floats) -> Mask:
             """Seen to be free, or to be part of an object of this frame."""
@@ -118,7 +122,7 @@ class Scene:
             elif old or len(self._entries) < MOST_OBJECTS:
                 self._entries[name], diff.added[name] = new, shape
         for name, entry in list(self._entries.items()):
-            seen = entry.witnesses
+            seen = entry.samples
             vacant = entry.track not in loose and _is_vacant(seen, clearance(seen))
             entry.vacant_frames = entry.vacant_frames + 1 if vacant else 0
             if entry.vacant_frames >= _VACANT_FRAMES:
@@ -141,15 +145,15 @@ class Scene:
 
 
 def _adopted(outline: Floats) -> _Entry:
-    """All that we know of it is its padded shape, so witnesses are taken from well inside that."""
+    """All that we know of it is its padded shape, so samples are taken from well inside that."""
     box = rough_box(outline, None)
     return _Entry(outline, box, box.center + 0.7 * (_within(outline) - box.center))
 
 
 def _within(outline: Floats) -> Floats:
     rng = np.random.default_rng(0)
-    first, second = outline[rng.integers(len(outline), size=(2, _WITNESSES))]
-    return first + rng.random((_WITNESSES, 1)) * (second - first)
+    first, second = outline[rng.integers(len(outline), size=(2, _SAMPLES))]
+    return first + rng.random((_SAMPLES, 1)) * (second - first)
 
 
 def _shows(seen: Floats, held: Box) -> bool:
@@ -177,15 +181,15 @@ def _outdated(
         return True
     if growth.min() >= -deadband:
         return False
-    fuller = new.completed and span(new.witnesses) > 1.15 * span(old.witnesses)
-    moved = np.mean(clearance(old.witnesses) > 0) > 0.2
+    fuller = new.completed and span(new.samples) > 1.15 * span(old.samples)
+    moved = np.mean(clearance(old.samples) > 0) > 0.2
     room = _within(old.outline)
     given_up = room[~new.box.contains(room)]
     return bool(fuller or moved or (len(given_up) >= 8 and disowned(given_up).mean() > 0.6))
 
 
-def _is_vacant(witnesses: Floats, clearance: Floats) -> bool:
+def _is_vacant(samples: Floats, clearance: Floats) -> bool:
     """The sensor must see through most of the place, and not just through an edge of it."""
-    free = witnesses[clearance > 0]
+    free = samples[clearance > 0]
     enough = len(free) >= max(8, 0.8 * np.isfinite(clearance).sum())
-    return enough and span(free) > 0.7 * span(witnesses)
+    return enough and span(free) > 0.7 * span(samples)

@@ -1,45 +1,81 @@
-"""Clusters that are no single object, and completions that the sensor contradicts."""
+"""Clusters that are no single object, and inferred points where no surface can be."""
 
-from dataclasses import replace
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from pointmac_ros.completion.admission import Sighting
+from pointmac_ros.completion.cluster import Cluster
 from pointmac_ros.completion.result import Completion, Status
-from pointmac_ros.geometry.arrays import Floats, cross, lengths, unit
-from pointmac_ros.geometry.clouds import ORIGIN, directions, distances_from, moments, transformed
+from pointmac_ros.geometry.arrays import Floats, cross, dots, lengths, unit
+from pointmac_ros.geometry.clouds import (
+    ORIGIN,
+    directions,
+    distances_from,
+    moments,
+    span,
+    transformed,
+)
+from pointmac_ros.geometry.free_space import FreeSpaceMap
+from pointmac_ros.geometry.planes import dominant_plane, heights
 from pointmac_ros.geometry.ranks import bounds
-from pointmac_ros.geometry.sight import Sight
-from pointmac_ros.geometry.thinning import spread_out
+from pointmac_ros.geometry.sampling import subsample
+from pointmac_ros.geometry.search import nearest_rows
 
-_WITNESSES = 1024
+_SAMPLES = 1024
 _FEWEST = 40  # points; with fewer, any cluster is flat or has gaps
 # In metres. The side of a car is as large, but not as flat.
 _WALL_LENGTH, _WALL_WIDTH, _WALL_ROUGHNESS = 1.5, 1.0, 0.025
+_OFF_PLANES = 0.08  # of the points
+_LEAST_BACKDROP_ANGLE = 0.2  # RMS radius over range
 _STEEP = np.sin(np.radians(40))
 _LEAST_PART = 0.2  # of the points, on each side of a gap
 _LEAST_GAP = 0.12  # of the cluster's width
+_TOUCHING = 0.001  # metres
+_SQUARELY = 0.7  # the cosine to the normal; beside an open edge, nothing is inside
 
 
-def is_one_object(scan: Sighting, sight: Sight | None) -> bool:
-    """False for walls, and for objects under one label that stand apart."""
-    if len(scan.points) < _FEWEST:
+def is_one_object(cluster: Cluster) -> bool:
+    """False for walls, for a table with its wall, and for objects that stand apart."""
+    if len(cluster.points) < _FEWEST:
         return True
-    points = spread_out(scan.points, _WITNESSES)
-    roomy = 2 * distances_from(points, points[0]).max() > _WALL_LENGTH
-    if roomy and _is_wall(points):
+    points, free_space, up = subsample(cluster.points, _SAMPLES), cluster.free_space, cluster.up
+    large = 2 * distances_from(points, points[0]).max() > _WALL_LENGTH
+    if large and (_is_wall(points) or _is_backdrop(points, cluster)):
         return False
-    if sight is None or scan.up is None:
+    if free_space is None or up is None:
         return True
-    rays = -directions(points, sight.origin[None], ORIGIN)
+    rays = -directions(points, free_space.origin[None], ORIGIN)
     view = moments(rays)[0]
-    across = cross(scan.up, view)
+    across = cross(up, view)
     # From the side, a gap up the view may be a car's windows, or lie between a LiDAR's rings.
-    axes = [across, cross(view, across)] if view @ scan.up < -_STEEP else [across]
+    axes = [across, cross(view, across)] if view @ up < -_STEEP else [across]
     return not (
-        (roomy and _is_room_corner(points, rays @ across, scan.up, sight))
-        or any(_stand_apart(points, rays @ axis, sight) for axis in axes)
+        (large and _is_room_corner(points, rays @ across, up, free_space))
+        or any(_stand_apart(points, rays @ axis, free_space) for axis in axes)
     )
+
+
+def _is_backdrop(points: Floats, cluster: Cluster) -> bool:
+    """Two or three planes that open towards the sensor and fill much of its view.
+
+    A sofa opens towards it too, but is not made of planes alone.
+    """
+    if cluster.sensor_origin is None:
+        return False
+    sensor, rest = cluster.viewpoints[0], points
+    planes: list[Floats] = []
+    if span(points) < _LEAST_BACKDROP_ANGLE * lengths(points.mean(0) - sensor):
+        return False
+    while len(planes) < 3 and len(rest) > _OFF_PLANES * len(points):
+        if (found := dominant_plane(rest, None)) is None:
+            return False
+        planes.append(found[0] * np.sign(heights(sensor, found[0])))
+        rest = rest[np.abs(heights(rest, found[0])) > min(found[1], _WALL_ROUGHNESS)]
+    in_front = all(
+        np.mean(heights(points, plane) > -2 * _WALL_ROUGHNESS) > 0.97 for plane in planes
+    )
+    return len(planes) > 1 and len(rest) <= _OFF_PLANES * len(points) and in_front
 
 
 def _is_wall(points: Floats) -> bool:
@@ -49,17 +85,17 @@ def _is_wall(points: Floats) -> bool:
     return bool(thickness < 4 * _WALL_ROUGHNESS and width > _WALL_WIDTH and length > _WALL_LENGTH)
 
 
-def _is_room_corner(points: Floats, bearings: Floats, up: Floats, sight: Sight) -> bool:
+def _is_room_corner(points: Floats, bearings: Floats, up: Floats, free_space: FreeSpaceMap) -> bool:
     """Tall, long, and bent round the sensor. A wardrobe's or a van's corner points at it."""
     left, right = points[bearings.argmin()], points[bearings.argmax()]
     away = cross(up, right - left)
     if np.ptp(points @ up) < _WALL_WIDTH or lengths(away) < _WALL_LENGTH:
         return False
-    behind = (points - left) @ unit(away) * np.sign((left - sight.origin) @ away)
+    behind = (points - left) @ unit(away) * np.sign((left - free_space.origin) @ away)
     return bool(np.quantile(behind, 0.1) > 0 and np.median(behind) > 0.3)
 
 
-def _stand_apart(points: Floats, bearings: Floats, sight: Sight) -> bool:
+def _stand_apart(points: Floats, bearings: Floats, free_space: FreeSpaceMap) -> bool:
     """Only a gap across the view counts: along it, any hollow object has one."""
     order, skip = bearings.argsort(), int(_LEAST_PART * len(points))
     gaps = np.diff(bearings[order])
@@ -71,19 +107,30 @@ def _stand_apart(points: Floats, bearings: Floats, sight: Sight) -> bool:
     left, right = (np.resize(part, 64) for part in (order[at::-1], order[at + 1 :]))
     middle = bearings[order[at]] + gaps[at] / 2
     share = (middle - bearings[left]) / (bearings[right] - bearings[left])
-    clearance = sight.clearance(points[left] + share[:, None] * (points[right] - points[left]))
+    clearance = free_space.clearance(points[left] + share[:, None] * (points[right] - points[left]))
     return bool(np.sum(clearance > 0) > np.sum(clearance < 0))
 
 
-def carved(result: Completion, sight: Sight) -> Completion:
+def carved(result: Completion, free_space: FreeSpaceMap) -> Completion:
     """Less the inferred points that the sensor's rays passed through."""
     if result.status is not Status.COMPLETED:
         return result
-    kept = result.observed | ~sight.passes_through(result.points)
-    return replace(
-        result,
-        points=result.points.compress(kept, axis=0),
-        observed=result.observed[kept],
-        normals=result.normals.compress(kept, axis=0),
-        uncertainty=result.uncertainty[kept],
-    )
+    return result.where(result.observed | ~free_space.passes_through(result.points))
+
+
+def outside_neighbours(result: Completion, neighbours: Sequence[Completion]) -> Completion:
+    """Less the inferred points that lie behind a neighbour's surface, where that is surer."""
+    if result.status is not Status.COMPLETED:
+        return result
+    inferred, kept = np.flatnonzero(~result.observed), np.ones(len(result.points), bool)
+    points, reach = result.points.take(inferred, axis=0), lengths(result.box.size) / 2
+    for other in neighbours:
+        if math.dist(result.box.center, other.box.center) > reach + lengths(other.box.size) / 2:
+            continue
+        if len(rows := inferred[other.box.contains(points)]):
+            closest = nearest_rows(result.points[rows], other.points)
+            offsets = other.points[closest] - result.points[rows]
+            depths = dots(offsets, other.normals[closest])
+            inside = depths > np.maximum(_SQUARELY * lengths(offsets), _TOUCHING)
+            kept[rows[inside & (other.uncertainty[closest] < result.uncertainty[rows])]] = False
+    return result.where(kept)

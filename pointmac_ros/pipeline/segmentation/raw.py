@@ -10,29 +10,29 @@ from pointmac_ros.geometry.arrays import Floats, Ints, Mask, lengths
 from pointmac_ros.geometry.components import connected
 from pointmac_ros.geometry.hulls import COMPASS
 from pointmac_ros.geometry.planes import dominant_plane, heights, plane_through
-from pointmac_ros.geometry.thinning import spread_out
-from pointmac_ros.pipeline.clustering import is_valid
+from pointmac_ros.geometry.sampling import subsample
+from pointmac_ros.pipeline.filters import in_workspace, off_robot
 from pointmac_ros.pipeline.frame import BACKGROUND, Frame
 from pointmac_ros.pipeline.segmentation.labelling import with_groups
 from pointmac_ros.pipeline.settings import Settings
-from pointmac_ros.pipeline.workspace import in_workspace
 
-_WITNESSES = 8192
+_SAMPLES = 8192
 _CANDIDATES = 3  # planes to choose among: a wall, the floor and a table, say
 _WARP = 0.005  # of the range
 
 
 def segment(frame: Frame, settings: Settings) -> Frame:
-    points = frame.points[is_valid(frame.points)]
-    frame = replace(frame, points=points)
-    inside = np.flatnonzero(in_workspace(points, frame, settings))
+    points, sensor = frame.points, frame.sensor_origin
+    inside = np.flatnonzero(
+        in_workspace(points, frame, settings) & off_robot(points, frame, settings)
+    )
     labels, support = np.full(len(points), BACKGROUND), None
     if len(inside) >= settings.min_points:
-        sensor = frame.viewpoint
-        support = _support(spread_out(points[inside], _WITNESSES), sensor, frame.up, settings)
+        sample = subsample(points[inside], _SAMPLES)
+        support = _support(sample, np.zeros(3) if sensor is None else sensor, frame.up, settings)
         labels[inside] = _standing(points[inside], support, settings, settings.cluster_gap)
-        if frame.sensor_origin is not None or frame.origin_may_be_sensor:
-            labels[_swells(points, labels, support, sensor, settings)] = BACKGROUND
+        if sensor is not None:
+            labels[_is_warp(points, labels, support, sensor, settings)] = BACKGROUND
     return with_groups(replace(frame, support=support), labels, settings.min_points)
 
 
@@ -46,13 +46,13 @@ def _support(sample: Floats, sensor: Floats, up: Floats | None, settings: Settin
 
     on = np.abs([heights(sample, plane) for plane in planes]) < settings.support_clearance
 
-    def merit(index: int) -> float:
+    def score(index: int) -> float:
         # The other planes are left out, or the table would count as standing on the wall.
         points = sample[on[index] | ~on.any(0)]
         load = _standing(points, planes[index], settings, 2 * settings.cluster_gap, hidden_foot=0)
         return float((1 + np.sum(load >= 0)) * np.sqrt(on[index].sum()))
 
-    return planes[max(range(len(planes)), key=merit)]
+    return planes[max(range(len(planes)), key=score)]
 
 
 def _candidates(sample: Floats, up: Floats | None, clearance: float) -> Iterator[Floats]:
@@ -77,7 +77,7 @@ def _refined(plane: Floats, points: Floats, clearance: float) -> Floats:
     return plane
 
 
-def _swells(
+def _is_warp(
     points: Floats, labels: Ints, plane: Floats, sensor: Floats, settings: Settings
 ) -> Mask:
     """Clusters that rise no more than a far part of the support seems to, by the sensor's warp."""
@@ -107,7 +107,7 @@ def _standing(
     np.minimum.at(lowest, groups, levels[above])
     near = lowest < settings.support_clearance + gap + hidden_foot * spreads
     directions = np.linalg.svd(plane[None, :3])[2][1:].T @ COMPASS
-    outline = (spread_out(flat, _WITNESSES) @ directions).max(0)
+    outline = (subsample(flat, _SAMPLES) @ directions).max(0)
     within = (centres @ directions < outline + spreads[:, None]).all(1)
     labels[above] = np.where((near & within)[groups], groups, BACKGROUND)
     return labels

@@ -1,1 +1,1 @@
-"""Objects across frames: who is who, how they move, and what was seen of them before."""
+"""Objects across frames: their ids, their motion, and the shapes that they keep."""

@@ -4,7 +4,7 @@ from itertools import permutations, product
 
 import numpy as np
 
-from pointmac_ros.completion.result import Completion
+from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.geometry.arrays import Floats, cross, unit
 from pointmac_ros.geometry.boxes import Box, box_along
 
@@ -24,6 +24,8 @@ def steadied(result: Completion, before: Floats, upright: bool) -> Box:
     symmetries = _UPRIGHT_SYMMETRIES if upright else _SYMMETRIES
     best = symmetries[np.einsum("sij,ij->s", box.rotation @ symmetries, before).argmax()]
     turned = Box(box.center, box.rotation @ best, box.size @ np.abs(best))
+    if result.status is Status.OUT_OF_TIME:
+        return turned
     if upright:
         up = turned.rotation[:, 2]
         if abs(before[:, 0] @ up) > 0.5:

@@ -1,30 +1,12 @@
-"""Points from a depth image, with labels from a mask or from outlines."""
+"""Masks for a depth image: resized to it, or painted from outlines."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import Floats, Ints
-from pointmac_ros.pipeline.frame import BACKGROUND, Frame
-
-
-class Camera(NamedTuple):
-    """A pinhole, for a rectified image of the depth's size."""
-
-    fx: float
-    fy: float
-    cx: float
-    cy: float
-
-
-def back_project(depth: Floats, labels: Ints, camera: Camera) -> Frame:
-    """`depth` (H, W) is in metres along z; the frame is optical: x right, y down, z forward."""
-    rows, columns = np.nonzero((depth > 0) & (depth < np.inf))
-    z = depth[rows, columns].astype(np.float64)
-    x, y = (columns - camera.cx) / camera.fx * z, (rows - camera.cy) / camera.fy * z
-    return Frame(np.stack([x, y, z], axis=1), labels[rows, columns].astype(np.int64))
+from pointmac_ros.pipeline.frame import BACKGROUND
 
 
 def fitted(mask: Ints, shape: tuple[int, ...], may_resize: bool) -> Ints:
@@ -49,7 +31,7 @@ def painted(outlines: Sequence[Floats], shape: tuple[int, ...]) -> Ints:
 
     An outline (N, 2) holds x and y in pixels, whose centres are at whole numbers.
     """
-    mask = np.full(shape, BACKGROUND)
+    mask = np.full(shape, BACKGROUND, np.int64)
     drawn = [index for index, outline in enumerate(outlines) if len(outline) >= 3]
     for index in sorted(drawn, key=lambda index: -np.ptp(outlines[index], axis=0).prod()):
         _paint(mask, outlines[index], index)
