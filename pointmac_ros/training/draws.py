@@ -9,13 +9,15 @@ from torch.utils.data import DataLoader, Dataset
 from pointmac_ros.errors import InputError
 from pointmac_ros.training.dataset import Source
 from pointmac_ros.training.objective import Draw
+from pointmac_ros.training.process_group import ProcessGroup
 from pointmac_ros.training.recipe import Recipe
-from pointmac_ros.training.team import Team
 
 
 class Draws(Dataset[Draw | InputError]):
-    def __init__(self, source: Source, recipe: Recipe, team: Team, most_inner_steps: int) -> None:
-        self._source, self._recipe, self._team = source, recipe, team
+    def __init__(
+        self, source: Source, recipe: Recipe, group: ProcessGroup, most_inner_steps: int
+    ) -> None:
+        self._source, self._recipe, self._group = source, recipe, group
         self._most_inner_steps = most_inner_steps
 
     def __getitem__(self, step: int) -> Draw | InputError:
@@ -25,9 +27,9 @@ class Draws(Dataset[Draw | InputError]):
             return error
 
     def at(self, step: int) -> Draw:
-        recipe, team = self._recipe, self._team
-        rng = np.random.default_rng([recipe.seed, step, team.rank])
-        share = math.ceil(recipe.batch_size / team.size)
+        recipe, group = self._recipe, self._group
+        rng = np.random.default_rng([recipe.seed, step, group.rank])
+        share = math.ceil(recipe.batch_size / group.size)
         batch = self._source.batch(rng.integers(len(self._source), size=share), rng)
         # Any number of steps must help, as the budget may cut them short.
         meta = step >= recipe.meta_start and self._most_inner_steps > 0

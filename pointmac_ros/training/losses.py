@@ -4,8 +4,7 @@ import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from pointmac_ros.geometry.chamfer import chamfer, distance_to
-from pointmac_ros.geometry.neighbours import gather, nearest
+from pointmac_ros.geometry.neighbours import chamfer, distance_to, gather, nearest
 from pointmac_ros.model.batch import Surface
 from pointmac_ros.training.dataset import Batch
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from pointmac_ros.geometry.chamfer import chamfer
+from pointmac_ros.geometry.neighbours import chamfer
 from pointmac_ros.model.adaptation import Adaptation
 from pointmac_ros.model.auxiliary import Corruption
 from pointmac_ros.model.decoder import Patches

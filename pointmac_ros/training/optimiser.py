@@ -1,25 +1,51 @@
 """Muon for the hidden matrices and AdamW for the rest, with their schedules and their state."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
 from pointmac_ros.errors import InputError
 from pointmac_ros.model.network import Network, PointMAC
 from pointmac_ros.model.pcn import PCN
+from pointmac_ros.training.process_group import ProcessGroup
 from pointmac_ros.training.recipe import Recipe
-from pointmac_ros.training.team import Team
 
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.7  # of the run, at its end
 _MOST_BAD_STEPS = 20  # in a row
+_MOMENTUM, _NEWTON_SCHULZ = 0.95, (3.4445, -4.7750, 2.0315)
 _NOT_HIDDEN = ("decoder.queries", "decoder.place.weight", "decoder.unfold.2.weight")
 
 
-def require_muon() -> None:
-    if not hasattr(torch.optim, "Muon"):
-        raise InputError(
-            f"training needs torch 2.9 or later, for Muon; this is {torch.__version__}"
-        )
+class Muon(torch.optim.Optimizer):
+    """Momentum, orthogonalised by Newton-Schulz iteration (Jordan et al., 2024).
+
+    Its updates and state are those of torch's. That one iterates in bfloat16, which takes longer
+    than all the rest of a step on a CPU without such instructions.
+    """
+
+    def __init__(self, matrices: list[nn.Parameter], lr: float, weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):
+            buffer = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+            update = matrix.grad.lerp(buffer.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
+            tallness = len(matrix) / matrix.shape[1]
+            update = _orthogonalised(update.T).T if tallness > 1 else _orthogonalised(update)
+            matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            matrix.sub_(update, alpha=group["lr"] * max(tallness, 1) ** 0.5)
+
+
+def _orthogonalised(wide: torch.Tensor) -> torch.Tensor:
+    (a, b, c), wide = _NEWTON_SCHULZ, wide / wide.norm().clamp(min=1e-7)
+    for _ in range(5):
+        gram = wide @ wide.T
+        wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=b, alpha=c), wide, beta=a)
+    return wide
 
 
 class Optimiser:
@@ -44,17 +70,15 @@ class Optimiser:
             torch.optim.AdamW(groups, betas=(0.9, 0.98))
         ]
         if hidden:
-            self._optimisers.append(
-                torch.optim.Muon(list(hidden.values()), rate, weight_decay=0.02)
-            )
+            self._optimisers.append(Muon(list(hidden.values()), rate, weight_decay=0.02))
         self._bad_steps = 0
         self._owner = {n: self._optimisers[n in hidden] for n in self._parameters}
         self._peaks = [(group, group["lr"]) for o in self._optimisers for group in o.param_groups]
 
-    def step(self, loss: torch.Tensor, index: int, team: Team) -> None:
+    def step(self, loss: torch.Tensor, index: int, processes: ProcessGroup) -> None:
         parameters = list(self._parameters.values())
         loss.backward(inputs=parameters)  # and not into the inner steps' own gradients
-        team.average([p.grad for p in parameters if p.grad is not None])
+        processes.average([p.grad for p in parameters if p.grad is not None])
         norm = torch.nn.utils.clip_grad_norm_(parameters, 0.25)
         # One bad batch must not end hours of work, nor a diverged run pass for a finished one.
         self._bad_steps = 0 if norm.isfinite() else self._bad_steps + 1

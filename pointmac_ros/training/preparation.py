@@ -1,4 +1,4 @@
-"""Filling a folder with shards of simulated views. Work that was finished is never redone."""
+"""Filling a run's folder with simulated views or scenes. Work that was finished is never redone."""
 
 import math
 import multiprocessing
@@ -14,11 +14,12 @@ import torch
 from tqdm import tqdm
 
 from pointmac_ros.errors import InputError
+from pointmac_ros.geometry.shapes import Shape
 from pointmac_ros.tensor_files import TensorFormat
+from pointmac_ros.training.meshes import fingerprint, held_out, read_meshes
+from pointmac_ros.training.pack import PACK, Pack
 from pointmac_ros.training.recipe import Recipe
-from pointmac_ros.training.simulator.meshes import fingerprint, held_out, read_meshes
-from pointmac_ros.training.simulator.shapes import Shape
-from pointmac_ros.training.simulator.shards import VIEWS_PER_SPECIMEN, simulate_shard
+from pointmac_ros.training.shards import VIEWS_PER_SPECIMEN, simulate_shard
 
 SHARD = TensorFormat("shard of views", version=1)
 _SHARD_SPECIMENS = 256
@@ -51,16 +52,7 @@ def prepare_views(folder: Path, recipe: Recipe, workers: int) -> tuple[list[Path
     """
     training = _shards(folder, "training", recipe.views)
     validation = _shards(folder, "validation", recipe.validation_views)
-    made = [path for path in [*validation, *training] if path.exists()]
-    meshes = fingerprint(Path(recipe.meshes)) if recipe.meshes else ""
-    if meshes and made and SHARD.read(made[0])[1].get("meshes") != meshes:
-        raise InputError(
-            f"the meshes in {recipe.meshes} have changed since {folder} was started; "
-            "choose another --out"
-        )
-    complete = len(made) == len(training) + len(validation)
-    shapes = [] if complete or not recipe.meshes else read_meshes(Path(recipe.meshes), recipe.units)
-    recipe.save(folder)  # only now, so that a mistyped folder of meshes is not held against a retry
+    shapes, meshes = _meshes_for(folder, recipe, [*validation, *training], SHARD)
     unseen = set() if recipe.exact else held_out(shapes)
     splits = [
         (validation, [s for s in shapes if recipe.exact or s.family in unseen], 0.0),
@@ -75,6 +67,37 @@ def prepare_views(folder: Path, recipe: Recipe, workers: int) -> tuple[list[Path
     if jobs:
         _run(jobs, min(workers, len(jobs)))
     return list(training), list(validation)
+
+
+def prepare_packs(folder: Path, recipe: Recipe) -> list[Path]:
+    """The run's training and validation packs, which show different families of meshes."""
+    paths = [folder / "scenes" / f"{split}.safetensors" for split in ("training", "validation")]
+    shapes, meshes = _meshes_for(folder, recipe, paths, PACK)
+    unseen = held_out(shapes)
+    for index, path in enumerate(paths):
+        if not path.exists():
+            own = [shape for shape in shapes if (shape.family in unseen) == bool(index)]
+            count = math.ceil(recipe.scenes / 10) if index else recipe.scenes
+            rng = np.random.default_rng([recipe.seed, index])
+            Pack.make(own, recipe.procedural_share, count, rng).save(path, meshes=meshes)
+    return paths
+
+
+def _meshes_for(
+    folder: Path, recipe: Recipe, files: list[Path], kind: TensorFormat
+) -> tuple[list[Shape], str]:
+    """The recipe's meshes, unless all the files have been made already, and their fingerprint."""
+    made = [path for path in files if path.exists()]
+    meshes = fingerprint(Path(recipe.meshes)) if recipe.meshes else ""
+    if meshes and made and kind.read(made[0])[1].get("meshes") != meshes:
+        raise InputError(
+            f"the meshes in {recipe.meshes} have changed since {folder} was started; "
+            "choose another --out"
+        )
+    needed = recipe.meshes and made != files
+    shapes = read_meshes(Path(recipe.meshes), recipe.units) if needed else []
+    recipe.save(folder)  # only now, so that a mistyped folder of meshes is not held against a retry
+    return shapes, meshes
 
 
 def _shards(folder: Path, split: str, views: int) -> dict[Path, int]:

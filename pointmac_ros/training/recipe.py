@@ -23,7 +23,7 @@ FINE_TUNING: dict[str, Any] = {
     "learning_rate": 0.004,
 }
 """The defaults that `--from` changes."""
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # version 1 lacks `scenes`
 
 
 def _number(default: float, help: str, least: float = 0, most: float = math.inf) -> Any:
@@ -55,6 +55,10 @@ class Recipe:
     data: str = _path("the benchmark's folder")
     procedural_share: float = _number(0.5, "the share of shapes that are procedural", most=1)
     views: int = _number(122_880, "training views to simulate", least=1)
+    scenes: int = _number(
+        0,
+        "cluttered scenes to settle; with any, views never repeat and the network reads the frame",
+    )
     validation_views: int = _number(3072, "validation views to simulate, or to use", least=1)
     steps: int = _number(10_000, "optimiser steps; may be changed on resuming", least=1)
     meta_share: float = _number(0.2, "the share of steps, at the end, that meta-train", most=1)
@@ -68,6 +72,10 @@ class Recipe:
             _check(option, getattr(self, option.name))
         if bool(self.benchmark) != bool(self.data):
             raise InputError("--benchmark and --data go together: the set's name, and its folder")
+        if self.scenes and (self.benchmark or self.exact):
+            raise InputError(
+                "--scenes resizes its meshes, so it needs --no-exact and no --benchmark"
+            )
         if self.benchmark and self.meshes:
             raise InputError("train on either --benchmark or --meshes, not both")
 
@@ -109,8 +117,8 @@ class Recipe:
     def _read(cls, path: Path) -> "Recipe":
         try:
             stored = dict(json.loads(path.read_bytes()))
-            if (version := stored.pop("format_version", None)) != _FORMAT_VERSION:
-                raise InputError(f"its format version is {version}, not {_FORMAT_VERSION}")
+            if (version := stored.pop("format_version", None)) not in (1, _FORMAT_VERSION):
+                raise InputError(f"its format version is {version}, not 1 or {_FORMAT_VERSION}")
             return cls(**stored)
         except (ValueError, TypeError) as error:
             raise InputError(f"cannot read the recipe {path}: {one_line(error)}") from error

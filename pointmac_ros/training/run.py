@@ -14,10 +14,12 @@ from pointmac_ros.tensor_files import TensorFormat
 from pointmac_ros.training.benchmarks.batches import BenchmarkBatches
 from pointmac_ros.training.benchmarks.catalogue import open_benchmark
 from pointmac_ros.training.dataset import Source, Views
-from pointmac_ros.training.preparation import prepare_views
+from pointmac_ros.training.drawn_views import DrawnViews
+from pointmac_ros.training.pack import Pack
+from pointmac_ros.training.preparation import prepare_packs, prepare_views
 from pointmac_ros.training.recipe import Recipe
 
-STATE = TensorFormat("training state", version=1)
+STATE = TensorFormat("training state", version=2)
 
 
 class Progress(NamedTuple):
@@ -42,6 +44,8 @@ class Run:
                 for split in ("train", "val")
             ]
             recipe.save(self.folder)
+        elif recipe.scenes:
+            sources = [DrawnViews(Pack.load(path)) for path in prepare_packs(self.folder, recipe)]
         else:
             sources = [Views(p, recipe.exact) for p in prepare_views(self.folder, recipe, workers)]
         if start and not self._start.exists():
@@ -70,7 +74,8 @@ class Run:
         torch.manual_seed(self.recipe.seed)
         network = build_network(self._config(start))
         if start:
-            network.load_state_dict(start.state_dict())
+            # What reads the frame may be new. It starts at zero, so the answers stay the same.
+            network.load_state_dict(network.state_dict() | start.state_dict())
         return Progress(network, 0, {})
 
     def save(self, progress: Progress) -> None:
@@ -82,4 +87,6 @@ class Run:
     def _config(self, start: Network | None) -> ModelConfig:
         config = start.config if start else ModelConfig(self.recipe.preset or "shipped")
         steps = config.steps if config.adapts else 0
-        return replace(config, canonical=bool(self.recipe.benchmark), steps=steps)
+        reads_frame = config.reads_frame or bool(self.recipe.scenes)
+        canonical = bool(self.recipe.benchmark)
+        return replace(config, canonical=canonical, reads_frame=reads_frame, steps=steps)

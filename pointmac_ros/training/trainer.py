@@ -15,8 +15,8 @@ from pointmac_ros.training.dataset import Source
 from pointmac_ros.training.draws import Draws
 from pointmac_ros.training.objective import Draw, objective
 from pointmac_ros.training.optimiser import Optimiser
+from pointmac_ros.training.process_group import ProcessGroup
 from pointmac_ros.training.run import Progress, Run
-from pointmac_ros.training.team import Team
 from pointmac_ros.training.validation import Errors, validate
 
 _VALIDATE_EVERY = 1000  # steps
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 class Machine:
     """How to train here. Unlike the recipe, it may change whenever a run resumes."""
 
-    team: Team
+    group: ProcessGroup
     bfloat16: bool = False
     loaders: int = 0
     save_every: float = 60
@@ -38,9 +38,9 @@ class Machine:
 
 class Trainer:
     def __init__(self, run: Run, machine: Machine) -> None:
-        self._run, self._machine, self._team = run, machine, machine.team
+        self._run, self._machine, self._group = run, machine, machine.group
         network, self._step, optimiser_state = run.progress()
-        self._network = network.to(self._team.device)
+        self._network = network.to(self._group.device)
         if isinstance(network, PointMAC):
             for weight in network.loss_weights():
                 weight.requires_grad_(run.recipe.calibrate)
@@ -53,9 +53,9 @@ class Trainer:
 
     def train(self, training: Source, validation: Source, until: int | None = None) -> None:
         """Run to the recipe's last step and report, or stop early at step `until`."""
-        recipe, leads, saved_at = self._run.recipe, self._team.leads, time.monotonic()
+        recipe, leads, saved_at = self._run.recipe, self._group.leads, time.monotonic()
         end = recipe.steps if until is None else until
-        draws = Draws(training, recipe, self._team, self._network.config.steps)
+        draws = Draws(training, recipe, self._group, self._network.config.steps)
         ahead = draws.between(self._step, end, self._machine.loaders)
         bar = tqdm(ahead, "training", end, initial=self._step, unit="step", disable=not leads)
         with curves(self._run.folder / "tensorboard", self._step, leads) as plot:
@@ -76,9 +76,9 @@ class Trainer:
                 self._compare_with_start(validation, errors)
 
     def _take_step(self, draw: Draw) -> dict[str, float]:
-        draw = draw._replace(batch=draw.batch.to(self._team.device))
+        draw = draw._replace(batch=draw.batch.to(self._group.device))
         losses = objective(self._network, draw, self._machine.bfloat16)
-        self._optimiser.step(losses["total"], self._step, self._team)
+        self._optimiser.step(losses["total"], self._step, self._group)
         self._step += 1
         return dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
 
@@ -94,7 +94,9 @@ class Trainer:
     def _compare_with_start(self, views: Source, after: Errors) -> None:
         start = self._run.start()
         if start and start.config.canonical == self._network.config.canonical:
-            before = validate(start.to(self._team.device), views, self._run.recipe.validation_views)
+            before = validate(
+                start.to(self._group.device), views, self._run.recipe.validation_views
+            )
             log.info("before fine-tuning: %s", before)
             log.info("fine-tuning removed %.1f%% of it", 100 * (1 - after.adapted / before.adapted))
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from pointmac_ros.completion.admission import Sighting, sample_evenly
-from pointmac_ros.completion.normalisation import normalise
+from pointmac_ros.completion.cluster import Cluster
+from pointmac_ros.completion.preprocess import normalise, sample_evenly
 from pointmac_ros.geometry.arrays import Floats, Ints
-from pointmac_ros.geometry.frames import ObjectFrame
+from pointmac_ros.geometry.object_frame import ObjectFrame
 from pointmac_ros.geometry.sampling import farthest_points
 from pointmac_ros.model.batch import Scans
 from pointmac_ros.model.config import ModelConfig
@@ -23,8 +23,7 @@ _ORDERED = 1024  # true points that the losses need in farthest-point order
 
 def scans_of(samples: Sequence[Sample], config: ModelConfig) -> tuple[Scans, list[ObjectFrame]]:
     """A network trained on a benchmark keeps its pose. One for robots is told only what is up."""
-    sightings = [Sighting(sample.partial, None, _UP, None) for sample in samples]
-    even = [sample_evenly(sighting, config.points) for sighting in sightings]
+    even = [sample_evenly(Cluster(sample.partial, up=_UP), config.points) for sample in samples]
     return normalise(even, _AS_GIVEN if config.canonical else None)
 
 

@@ -10,6 +10,7 @@ import numpy.typing as npt
 from numpy.random import Generator
 
 from pointmac_ros.errors import InputError, one_line
+from pointmac_ros.formats.records import vectors
 from pointmac_ros.geometry.arrays import Floats
 
 Split = Literal["train", "val", "test"]
@@ -81,9 +82,9 @@ def checked_cloud(points: npt.ArrayLike, source: object) -> Floats:
 
 
 def read_cloud(path: Path) -> Floats:
-    from pointmac_ros.files.pcd import read_pcd  # here, as only some sets need its library
+    from pointmac_ros.formats.clouds import read_scan
 
-    return checked_cloud(read_pcd(expected(path)).points, path)
+    return checked_cloud(vectors(read_scan(expected(path), suffix=".pcd").records), path)
 
 
 def as_input(points: Floats, rng: Generator) -> Floats:

@@ -64,7 +64,7 @@ def train_variants(joint: Run, data: tuple[Source, Source], machine: Machine) ->
     for name, changes in (_BRANCHES | _BASELINES).items():
         log.info(name)
         run = Run(joint.folder / name, replace(joint.recipe, **changes))
-        with machine.team.leader_first():
+        with machine.group.leader_first():
             if name in _BRANCHES and not run.checkpoint.exists():
                 run.save(_branch(joint.progress(), run.recipe))
         Trainer(run, machine).train(*data)

@@ -2,26 +2,26 @@
 
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 from numpy.random import Generator
 
-from pointmac_ros.completion.admission import Sighting
 from pointmac_ros.completion.cluster import Cluster
 from pointmac_ros.errors import InputError, one_line
 from pointmac_ros.geometry.arrays import Floats, Ints, lengths, unit
 from pointmac_ros.training.benchmarks.protocol import checked_cloud
 from pointmac_ros.training.dataset import Views
 from pointmac_ros.training.preparation import SHARD
-from pointmac_ros.training.simulator.shards import VIEWS_PER_SPECIMEN
+from pointmac_ros.training.shards import VIEWS_PER_SPECIMEN
 
 _HINTS = ("sensor_origin", "up", "support_plane")
 _SHIFT_NOISE, _SHIFT_HOLE = 0.015, 0.3
 
 
 class Case(NamedTuple):
-    scan: Sighting
+    scan: Cluster
     category: str
     subject: str
     surface: Floats | None
@@ -35,10 +35,10 @@ class Case(NamedTuple):
 
     def shifted(self, rng: Generator) -> "Case":
         """As a worse sensor would see it: with noise along the rays, and a large hole."""
-        points, origins = self.scan.points, self.scan.origins
+        points, origins = self.scan.points, self.scan.sensor_origin
         rays = unit(rng.normal(size=points.shape) if origins is None else points - origins)
         noise = rng.normal(0, _SHIFT_NOISE * diagonal(points), (len(points), 1))
-        noisy = Sighting(points + noise * rays, origins, self.scan.up, self.scan.plane)
+        noisy = self.scan.replace(points=points + noise * rays)
         kept = lengths(points - rng.choice(points)).argsort()[int(_SHIFT_HOLE * len(points)) :]
         return self._replace(scan=noisy.take(np.sort(kept)))
 
@@ -52,11 +52,23 @@ def spread(count: int, limit: int | None) -> Ints:
     return np.sort(np.random.default_rng(0).permutation(count)[:limit])
 
 
-def read_scans(folder: Path, limit: int | None = None) -> list[Case]:
+def archives_in(folder: Path, limit: int | None) -> list[Path]:
     paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() == ".npz")
     if not paths:
         raise InputError(f"expected .npz files under {folder}; docs/evaluation.md gives their keys")
-    cases = [_read_scan(paths[index]) for index in spread(len(paths), limit)]
+    return [paths[index] for index in spread(len(paths), limit)]
+
+
+def read_archive(path: Path) -> dict[str, npt.NDArray[Any]]:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            return dict(file)
+    except (ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is not a NumPy archive of plain arrays") from error
+
+
+def read_scans(folder: Path, limit: int | None = None) -> list[Case]:
+    cases = [_read_scan(path) for path in archives_in(folder, limit)]
     if len({case.surface is None for case in cases}) > 1:
         raise InputError(
             f"{folder} mixes scans that have `complete` with ones that have only `box`"
@@ -76,7 +88,7 @@ def read_views(run: Path, limit: int | None = None) -> list[Case]:
         raise InputError(f"expected the file {run / 'views/validation-0000.safetensors'}")
     views, cases = Views(paths), []
     for index in spread(len(views), limit):
-        scan, surface, _, size = views.as_simulated(index)
+        (scan, surface, _), size = views.as_simulated(index)
         distinct = np.sort(np.unique(scan.points, axis=0, return_index=True)[1])
         category = "under 0.6 m" if size < 0.6 else "0.6 to 3 m" if size < 3 else "over 3 m"
         cases.append(Case(scan.take(distinct), category, str(index // VIEWS_PER_SPECIMEN), surface))
@@ -84,15 +96,11 @@ def read_views(run: Path, limit: int | None = None) -> list[Case]:
 
 
 def _read_scan(path: Path) -> Case:
-    try:
-        with np.load(path, allow_pickle=False) as file:
-            arrays = dict(file)
-    except (ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not a NumPy archive of plain arrays") from error
+    arrays = read_archive(path)
     if "points" not in arrays or not arrays.keys() & {"complete", "box"}:
         raise InputError(f"{path} must hold `points`, and `complete` or `box`")
     try:
-        scan = Sighting.of(Cluster(arrays["points"], *map(arrays.get, _HINTS)))
+        scan = Cluster(arrays["points"], *map(arrays.get, _HINTS)).finite()
         checked_cloud(scan.points, "points")
         surface = checked_cloud(arrays["complete"], "complete") if "complete" in arrays else None
         box = arrays["box"].astype(np.float64).reshape(7) if surface is None else None

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from pointmac_ros.geometry.arrays import Floats
 
 _PROBES = 256
-_DOUBT = 6  # standard errors by which a probed distance may overstate the whole
+_MARGIN = 6  # standard errors by which a probed distance may overstate the whole
 
 
 class Distances(NamedTuple):
@@ -54,7 +54,7 @@ def minimal_matching(outputs: Sequence[Floats], references: Sequence[Floats]) ->
     worked out in full only if it could still be the smallest.
     """
     there, back = _probe(outputs, references), _probe(references, outputs).swapaxes(1, 2)
-    floors = there[0] + back[0] - _DOUBT * np.sqrt(there[1] + back[1])
+    floors = there[0] + back[0] - _MARGIN * np.sqrt(there[1] + back[1])
     smallest = np.full(len(outputs), np.inf)
     for row, output in enumerate(tqdm(outputs, desc="matching", leave=False)):
         for column in floors[row].argsort():

@@ -9,7 +9,7 @@ import torch
 from scipy.stats import spearmanr
 from tqdm import tqdm
 
-from pointmac_ros.completion.cluster import AdaptationState, Cluster
+from pointmac_ros.completion.cluster import AdaptationState
 from pointmac_ros.completion.completer import Completer
 from pointmac_ros.completion.limits import Limits
 from pointmac_ros.completion.result import Completion, Status
@@ -42,7 +42,7 @@ def complete_all(
     states: Sequence[AdaptationState | None] | None = None,
 ) -> list[Completion]:
     clusters = [
-        Cluster(case.scan.points, case.scan.origins, case.scan.up, case.scan.plane, state)
+        case.scan.replace(state=state)
         for case, state in zip(cases, states or [None] * len(cases), strict=True)
     ]
     starts = tqdm(range(0, len(cases), _BATCH_SIZE), desc="completing", unit="batch", leave=False)

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from pointmac_ros.errors import InputError
+from pointmac_ros.formats.meshes import SUFFIXES, read_mesh
+from pointmac_ros.geometry.shapes import Shape
 from pointmac_ros.training.recipe import UNITS
-from pointmac_ros.training.simulator.mesh_file import SUFFIXES, read_mesh
-from pointmac_ros.training.simulator.shapes import Shape
 
 _SMALLEST, _LARGEST = 0.005, 40.0  # metres
 _LARGEST_USUAL = 8.0  # a typical mesh beyond this is more likely in millimetres than a bus

@@ -11,7 +11,7 @@ from torch import distributed
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -30,7 +30,7 @@ class Team:
             distributed.barrier()
 
     def average(self, tensors: Sequence[torch.Tensor]) -> None:
-        """Replace each tensor by its mean over the team, in one exchange."""
+        """Replace each tensor by its mean over the group, in one exchange."""
         if self.size == 1:
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors]) / self.size
@@ -40,9 +40,9 @@ class Team:
 
 
 @contextmanager
-def joined_team(device: torch.device) -> Iterator[Team]:
+def joined_group(device: torch.device) -> Iterator[ProcessGroup]:
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        yield Team(device)
+        yield ProcessGroup(device)
         return
     if device.type == "cuda":
         torch.cuda.set_device(device)
@@ -51,6 +51,6 @@ def joined_team(device: torch.device) -> Iterator[Team]:
         "nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=12)
     )
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

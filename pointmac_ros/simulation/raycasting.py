@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pointmac_ros.geometry.arrays import Floats, Ints, lengths, unit
+from pointmac_ros.geometry.arrays import Floats, Ints, unit
 from pointmac_ros.geometry.sampling import farthest_points
-from pointmac_ros.training.simulator.shapes import Shape
+from pointmac_ros.geometry.shapes import Shape
 
 
 class Hits(NamedTuple):
@@ -41,12 +41,8 @@ class RayCaster:
         Artists' meshes have inner faces and any winding, so rays decide: a sample counts if some
         ray escapes from it, and its outside is the side from which more do.
         """
-        areas = shape.area_vectors()
-        faces = rng.choice(len(areas), 3 * count, p=lengths(areas) / lengths(areas).sum())
-        corners = shape.vertices[shape.triangles[faces]]
-        points = np.einsum("nc,ncd->nd", rng.dirichlet([1, 1, 1], len(faces)), corners)
-        normals = unit(areas[faces])
-        fan = unit(normals + 0.95 * unit(rng.normal(size=(4, len(faces), 3))))
+        points, normals = shape.sample(3 * count, rng)
+        fan = unit(normals + 0.95 * unit(rng.normal(size=(4, len(points), 3))))
         clearance = 1e-4 * shape.diagonal * normals
         front, back = (
             self._escapes(points + side * clearance, side * fan).sum(0) for side in (1, -1)

@@ -1,15 +1,16 @@
 """Procedural shapes: the boxes, cans, bottles, tools, furniture and cars that mesh sets lack."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.training.simulator.shapes import Shape, join
+from pointmac_ros.geometry.shapes import Shape, join
 
 _SEGMENTS = 32
+_SLAB_RINGS = ((0, 0), (1, 0), (1, 1), (0, 1))
 
 
 def lathe(radii: Floats | list[float], heights: Floats | list[float], power: float = 2) -> Shape:
@@ -24,6 +25,13 @@ def lathe(radii: Floats | list[float], heights: Floats | list[float], power: flo
 def cuboid(x: float, y: float, z: float, power: float = 200) -> Shape:
     """A block standing on the origin; a lower `power` rounds its upright edges."""
     return lathe([1, 1], [0, z], power).scaled([x / 2, y / 2, 1])
+
+
+def slab(low: Sequence[float], high: Sequence[float]) -> Shape:
+    """An exact box between two corners, of few triangles."""
+    square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+    rings = [np.c_[0.5 + scale * (square - 0.5), np.full(4, z)] for scale, z in _SLAB_RINGS]
+    return _skin(np.array(rings)).scaled(np.subtract(high, low)).moved(low)
 
 
 def arc(radius: float, sweep: float, thickness: Floats) -> Shape:
@@ -127,6 +135,39 @@ def _tool(rng: Generator) -> Shape:
     return join(parts).turned("x", np.pi / 2)
 
 
+def _plate(rng: Generator) -> Shape:
+    """Flat machine parts: discs, sectors, links and gears, with or without a hole."""
+    radius, angles = _between(rng, 0.025, 0.09), np.arange(_SEGMENTS) * 2 * np.pi / _SEGMENTS
+    thickness = radius * _between(rng, 0.03, 0.4)
+    hole = rng.uniform(0.1, 0.7) * (rng.random() < 0.6)
+    outline = np.ones(_SEGMENTS)
+    if rng.random() < 0.2:
+        outline -= 0.15 * (np.arange(_SEGMENTS) // 2 % 2)
+    for _ in range(rng.integers(5)):  # straight cuts
+        slant = np.cos(angles - rng.uniform(0, 2 * np.pi)).clip(1e-3)
+        outline = np.minimum(outline, rng.uniform(0.35, 0.9) / slant)
+    radii = np.array([np.full(_SEGMENTS, hole * outline.min()), outline])[[0, 1, 1, 0, 0]] * radius
+    levels = np.outer([0, 0, thickness, thickness, 0], np.ones(_SEGMENTS))
+    plate = _skin(np.dstack([radii * np.cos(angles), radii * np.sin(angles), levels]))
+    return plate.scaled([1, rng.uniform(0.3, 1) if rng.random() < 0.5 else 1, 1])
+
+
+def _bracket(rng: Generator) -> Shape:
+    """Bent sheet and extrusions: L, U and T."""
+    x, y, z = _between(rng, 0.04, 0.14) * rng.uniform([0.6, 0.3, 0.25], 1)
+    wall = _between(rng, 0.002, 0.01)
+    places = [[0], [0, x - wall], [(x - wall) / 2]][rng.integers(3)]
+    walls = [slab([place, 0, 0], [place + wall, y, z]) for place in places]
+    return join([slab([0, 0, 0], [x, y, wall]), *walls])
+
+
+def _shaft(rng: Generator) -> Shape:
+    """Turned parts: bolts, flanges and stepped shafts."""
+    steps, radius = rng.integers(2, 5), _between(rng, 0.01, 0.045)
+    levels = np.r_[0, np.cumsum(rng.dirichlet(np.ones(steps)))] * radius * _between(rng, 0.8, 6)
+    return lathe(np.repeat(radius * rng.uniform(0.3, 1, steps), 2), np.repeat(levels, 2)[1:-1])
+
+
 def _bin(rng: Generator) -> Shape:
     radius, power = _between(rng, 0.13, 0.35), rng.choice([2, 2, 6, 30])
     height, foot = radius * rng.uniform(1.2, 4), rng.uniform(0.7, 1)
@@ -214,16 +255,19 @@ def _car(rng: Generator) -> Shape:
 
 
 MAKERS: dict[str, tuple[Callable[[Generator], Shape], float]] = {
-    "box": (_box, 0.23),
-    "can": (_can, 0.13),
-    "bottle": (_bottle, 0.15),
+    "box": (_box, 0.19),
+    "can": (_can, 0.12),
+    "bottle": (_bottle, 0.12),
     "bowl": (_bowl, 0.05),
     "mug": (_mug, 0.08),
     "produce": (_produce, 0.04),
-    "tool": (_tool, 0.08),
+    "tool": (_tool, 0.06),
+    "plate": (_plate, 0.07),
+    "bracket": (_bracket, 0.03),
+    "shaft": (_shaft, 0.02),
     "bin": (_bin, 0.04),
-    "table": (_table, 0.05),
-    "seat": (_seat, 0.08),
+    "table": (_table, 0.04),
+    "seat": (_seat, 0.07),
     "car": (_car, 0.07),
 }
 """Each family's maker, and its share of the procedural shapes."""

@@ -1,0 +1,1 @@
+"""Shapes and scenes, and how depth cameras, LiDARs and segmenters see them."""

@@ -1,1 +1,0 @@
-"""Shapes, and how depth cameras and LiDARs see them."""
