@@ -1,0 +1,1 @@
+"""Grasps from a completed scene, and a simulated cell that tries them."""
