@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from pointmac_ros.errors import InputError
-from pointmac_ros.files.reading import READERS
+from pointmac_ros.formats.clouds import READERS
 
 BAG_SUFFIXES = (".mcap", ".db3")
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import open3d
 
-from pointmac_ros.atomic import drafting
+from pointmac_ros.atomic import write_atomically
 from pointmac_ros.completion.result import Completion, Status
+from pointmac_ros.formats.ply import encode_mesh
+from pointmac_ros.geometry.shapes import Shape
 
 _DEPTH = 6  # 64 cells across, about the spacing of the inferred points
 _THINNEST = 1e-3  # metres
@@ -21,9 +23,10 @@ def write_mesh(path: Path, result: Completion, unit: float) -> None:
         mesh = open3d.geometry.TriangleMesh.create_box(*size).translate(-size / 2)
     origin = np.zeros(3)
     mesh.rotate(result.box.rotation, origin).translate(result.box.center).scale(1 / unit, origin)
-    with drafting(path) as draft:
-        if not open3d.io.write_triangle_mesh(str(draft), mesh, write_vertex_colors=False):
-            raise OSError(f"{path} could not be written")
+    # Open3D's own writer reports success on a full disk.
+    write_atomically(
+        path, encode_mesh(Shape(np.asarray(mesh.vertices), np.asarray(mesh.triangles)))
+    )
 
 
 def _surface(result: Completion) -> Any:

@@ -1,6 +1,5 @@
 """The node's parameters as ROS takes them, from a file and from `name:=value`, without ROS."""
 
-import difflib
 import logging
 from collections.abc import Iterator
 from dataclasses import fields
@@ -11,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from pointmac_ros.errors import InputError, one_line
-from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.pipeline.settings import Settings, unknown_parameter
 
 log = logging.getLogger(__name__)
 
@@ -23,12 +22,12 @@ def parameters_in(path: Path, node: str) -> dict[str, Any]:
     """Those under `/**` or the node's name, in any namespace. It may hold other nodes' too."""
     if not path.is_file() or path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{path} is not a parameter file of at most {_MOST_BYTES} bytes")
-    sections = list(_sections(_parsed(path.read_bytes(), path), node, _MOST_NAMESPACES))
+    sections = list(_sections(parsed_yaml(path.read_bytes(), path), node, _MOST_NAMESPACES))
     if not sections:
         raise InputError(f"{path} has no ros__parameters under /** or {node}")
     values = {str(name): value for section in sections for name, value in section.items()}
     for name in sorted(values.keys() - _DEFAULTS.keys() - {"use_sim_time"}):
-        log.warning("%s: ignoring it, as %s", path, _unknown(name))
+        log.warning("%s: ignoring it, as %s", path, unknown_parameter(name))
     return {name: value for name, value in values.items() if name in _DEFAULTS}
 
 
@@ -38,8 +37,8 @@ def parameter_of(assignment: str) -> tuple[str, Any]:
     if not sign:
         raise InputError(f"a parameter is given as name:=value, not {assignment!r}")
     if name not in _DEFAULTS:
-        raise InputError(_unknown(name))
-    return name, text.strip("'\"") if isinstance(_DEFAULTS[name], str) else _parsed(text, name)
+        raise InputError(unknown_parameter(name))
+    return name, text.strip("'\"") if isinstance(_DEFAULTS[name], str) else parsed_yaml(text, name)
 
 
 def _sections(tree: Any, node: str, depth: int) -> Iterator[dict[Any, Any]]:
@@ -52,13 +51,8 @@ def _sections(tree: Any, node: str, depth: int) -> Iterator[dict[Any, Any]]:
             yield own
 
 
-def _parsed(text: str | bytes, source: object) -> Any:
+def parsed_yaml(text: str | bytes, source: object) -> Any:
     try:
         return YAML(typ="safe").load(text)
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{source} is not valid YAML: {one_line(error)}") from error
-
-
-def _unknown(name: str) -> str:
-    similar = difflib.get_close_matches(name.lower(), _DEFAULTS, n=1)
-    return f"there is no parameter {name!r}" + "".join(f"; did you mean {s}?" for s in similar)

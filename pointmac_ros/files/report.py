@@ -2,16 +2,15 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from pointmac_ros.completion.limits import Limits
 from pointmac_ros.completion.result import Status
-from pointmac_ros.files.placement import in_options
+from pointmac_ros.errors import in_options, input_log
 from pointmac_ros.pipeline.frame import Frame, FrameObject
 from pointmac_ros.pipeline.settings import Settings
-
-log = logging.getLogger(__name__)
 
 _MOST_WARNINGS = 20
 
@@ -22,7 +21,7 @@ class Completed(NamedTuple):
     settings: Settings
 
     @property
-    def merit(self) -> tuple[int, int]:
+    def fullness(self) -> tuple[int, int]:
         """As a frame to show: its inferred points, then its objects."""
         return sum(int((~o.completion.observed).sum()) for o in self.objects), len(self.objects)
 
@@ -33,8 +32,7 @@ class Report:
         self.statuses: Counter[Status] = Counter()
         self.limits: set[Limits] = set()
         """Those that the scans were held to, which a guess may set for each."""
-        self.richest: Completed | None = None
-        self._said: set[str] = set()
+        self.fullest: Completed | None = None
 
     def add(self, completed: Completed) -> None:
         self.frames += 1
@@ -46,18 +44,29 @@ class Report:
         self.frames, self.failures = self.frames + part.frames, self.failures + part.failures
         self.statuses += part.statuses
         self.limits |= part.limits
-        if part.richest:
-            self._consider(part.richest)
-
-    def warn(self, text: str) -> None:
-        """Each is said once, and only the first few: a bag may repeat a fault in every frame."""
-        if text not in self._said and len(self._said) < _MOST_WARNINGS:
-            self._said.add(text)
-            full = len(self._said) == _MOST_WARNINGS
-            log.warning(
-                "%s%s", in_options(text), " (further warnings are not shown)" if full else ""
-            )
+        if part.fullest:
+            self._consider(part.fullest)
 
     def _consider(self, completed: Completed) -> None:
-        if completed.objects and (not self.richest or completed.merit > self.richest.merit):
-            self.richest = completed
+        if completed.objects and (not self.fullest or completed.fullness > self.fullest.fullness):
+            self.fullest = completed
+
+
+@contextmanager
+def throttled_warnings(prefix: str = "") -> Iterator[None]:
+    """Each is said once, and only the first few: a bag may repeat a fault in every frame."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        if (text := record.getMessage()) in said or len(said) == _MOST_WARNINGS:
+            return False
+        said.add(text)
+        last = " (further warnings are not shown)" * (len(said) == _MOST_WARNINGS)
+        record.msg, record.args = prefix + in_options(text) + last, ()
+        return True
+
+    input_log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        input_log.removeFilter(is_new)

@@ -9,8 +9,8 @@ from matplotlib.colors import to_rgb
 
 from pointmac_ros.errors import InputError
 from pointmac_ros.files.picture import INFERRED, MEASURED, PAPER, view_axes
+from pointmac_ros.formats.records import Records, vectors
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.messages.records import Records, vectors
 
 
 def require_display() -> None:

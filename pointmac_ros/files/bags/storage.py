@@ -12,8 +12,8 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StorageP
 from rosbags.typesys.store import Typestore
 
 from pointmac_ros.atomic import drafting
-from pointmac_ros.errors import InputError, one_line
-from pointmac_ros.files.scan import check_bytes
+from pointmac_ros.errors import InputError, one_line, raise_if_interrupted
+from pointmac_ros.formats.scan import check_bytes
 
 _STORAGES = {".mcap": StoragePlugin.MCAP, ".db3": StoragePlugin.SQLITE3}
 _VERSION: Final = 8  # Humble cannot read the QoS of version 9
@@ -32,6 +32,7 @@ def opened(path: Path) -> Iterator[Reader]:
         reader = Reader(path)
         reader.open()
     except Exception as error:  # rosbags lets out whatever its parsers raise
+        raise_if_interrupted(error)
         repair = "if its recording was cut short, `mcap recover` or `ros2 bag reindex` may help"
         if isinstance(error, KeyError):  # rosbag2 writes "unknown" where it finds no definition
             repair = "if a topic was recorded with no definition, drop it with `ros2 bag convert`"
@@ -136,3 +137,15 @@ def _check_for_sqlite(path: Path) -> None:
 
 def _identity(connection: Connection) -> tuple[object, ...]:
     return connection.topic, connection.msgtype, connection.ext
+
+
+def earlier_parts(path: Path) -> list[Path]:
+    """rosbag2 numbers the files of a split recording, as in run_0.mcap and run_1.mcap."""
+
+    def place(file: Path) -> tuple[str, int]:
+        found = re.fullmatch(r"(.*)_(\d+)(\.mcap|\.db3)", file.name)
+        return (found[1] + found[3], int(found[2])) if found and file.is_file() else ("", 0)
+
+    name, number = place(path)
+    others = path.parent.iterdir() if number else ()
+    return sorted((p for p in others if place(p)[0] == name and place(p)[1] < number), key=place)

@@ -11,8 +11,8 @@ from rosbags.interfaces import Connection, MessageDefinitionFormat, Nodetype
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from pointmac_ros.errors import InputError, one_line
-from pointmac_ros.files.scan import check_bytes
+from pointmac_ros.errors import InputError, one_line, raise_if_interrupted
+from pointmac_ros.formats.scan import check_bytes
 
 _PACKAGE = Path(__file__).parents[2]
 _DEFINITIONS = (_PACKAGE.parent / "msg", _PACKAGE / "definitions")  # in a checkout; installed
@@ -40,6 +40,7 @@ def decoder_for(connection: Connection, standard: Typestore) -> Decoder:
         try:
             return store.deserialize_cdr(memoryview(data), kind)
         except Exception as error:  # generated code, which lets out whatever it meets
+            raise_if_interrupted(error)
             raise InputError(f"it is not a whole {kind}: {one_line(error)}") from error
 
     return decode

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pointmac_ros.errors import InputError
-from pointmac_ros.files.scan import (
+from pointmac_ros.formats.scan import (
     MOST_FIELDS,
     OWN_FIELDS,
     Columns,
@@ -21,7 +21,6 @@ from pointmac_ros.files.scan import (
     records_of,
 )
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.messages.records import Records
 
 _POINTS = ("points", "xyz")
 _HINTS = {"sensor_origin": 3, "up": 3, "support_plane": 4}
@@ -57,13 +56,13 @@ def read_npz(path: Path, layout: Layout) -> Scan:
     return Scan(records_of(columns, layout), hints[0], hints[1], hints[2])
 
 
-def encode(records: Records, sensor: Floats | None) -> bytes:
-    arrays: dict[str, Any] = dict(columns_of(records))
+def encode(scan: Scan) -> bytes:
+    arrays: dict[str, Any] = dict(columns_of(scan.records))
     for name, prefix in (("points", ""), ("normals", "normal_")):
         arrays[name] = np.stack([arrays.pop(prefix + axis) for axis in "xyz"], axis=1)
     arrays["observed"] = arrays["observed"].astype(bool)
-    if sensor is not None:
-        arrays["sensor_origin"] = sensor
+    if scan.sensor_origin is not None:
+        arrays["sensor_origin"] = scan.sensor_origin
     content = io.BytesIO()
     np.savez(content, **arrays)
     return content.getvalue()

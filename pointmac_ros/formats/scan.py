@@ -12,16 +12,10 @@ from typing import IO, Any, AnyStr
 import numpy as np
 import numpy.typing as npt
 
+from pointmac_ros.completion.limits import MOST_CLOUD_POINTS
 from pointmac_ros.errors import InputError, one_line
-from pointmac_ros.files.placement import in_options
+from pointmac_ros.formats.records import COLOUR_FIELDS, LABEL_FIELDS, Records, require_coordinates
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.messages.records import (
-    COLOUR_FIELDS,
-    LABEL_FIELDS,
-    MOST_CLOUD_POINTS,
-    Records,
-    require_coordinates,
-)
 
 log = logging.getLogger(__name__)
 
@@ -62,11 +56,13 @@ class Scan:
     """A file's points and hints, in the file's own units."""
 
     records: Records
-    """x, y and z as float64, with `label` and `rgb` if the file has them."""
+    """As read: x, y and z as float64, with `label` and `rgb` if the file has them."""
     sensor_origin: Floats | None = None
     up: Floats | None = None
     support: Floats | None = None
     units: str = "m"
+    viewpoint: Any = None
+    """A PCD's seven numbers, which its output keeps."""
 
 
 def records_of(columns: Columns, layout: Layout) -> Records:
@@ -108,7 +104,7 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         # It may quote the file, whose control codes must not reach a terminal.
-        cause = in_options(one_line(error))[:_LONGEST_CAUSE]
+        cause = one_line(error)[:_LONGEST_CAUSE]
         shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cause)
         raise InputError(f"{path}: {shown}") from error
 

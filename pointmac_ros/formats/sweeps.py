@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from pointmac_ros.errors import InputError
-from pointmac_ros.files.scan import Layout, Scan, check_points, records_of
+from pointmac_ros.formats.scan import Layout, Scan, check_points, records_of
 from pointmac_ros.geometry.arrays import Floats
 
 _KITTI = ("x", "y", "z", "intensity")
 _NUSCENES = (*_KITTI, "ring")
-_WITNESSES = 4096
+_SAMPLES = 4096
 
 
 def read(path: Path, layout: Layout) -> Scan:
@@ -31,7 +31,7 @@ def read(path: Path, layout: Layout) -> Scan:
 def _columns(path: Path, numbers: Floats) -> tuple[str, ...]:
     """Read with the wrong width, coordinates land among the intensities and rings."""
     with np.errstate(invalid="ignore"):
-        rings, intensities = numbers[4::5][:_WITNESSES], numbers[3::4][:_WITNESSES]
+        rings, intensities = numbers[4::5][:_SAMPLES], numbers[3::4][:_SAMPLES]
         ringed = len(numbers) % 5 == 0 and rings.any() and np.isin(rings, range(256)).all()
         if ringed or path.name.lower().endswith(".pcd.bin"):
             return _NUSCENES

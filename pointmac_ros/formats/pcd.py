@@ -1,6 +1,7 @@
 """PCD, in all three encodings."""
 
 import io
+import logging
 import struct
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,7 +11,8 @@ from pydantic import ValidationError
 from pypcd4 import Encoding, MetaData, PointCloud
 
 from pointmac_ros.errors import InputError, one_line
-from pointmac_ros.files.scan import (
+from pointmac_ros.formats.records import vectors
+from pointmac_ros.formats.scan import (
     MOST_FIELDS,
     MOST_HEADER_BYTES,
     Layout,
@@ -23,13 +25,17 @@ from pointmac_ros.files.scan import (
     records_of,
 )
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.messages.records import Records
+from pointmac_ros.geometry.clouds import ORIGIN, within_reach
+from pointmac_ros.geometry.free_space import CubeMap
+from pointmac_ros.geometry.sampling import subsample
 
+log = logging.getLogger(__name__)
+
+_NO_VIEWPOINT = 0, 0, 0, 1, 0, 0, 0
 _NOT_PCD = "it cannot be read as a PCD file"
 
 
 def read(path: Path, layout: Layout) -> Scan:
-    """A viewpoint other than the default is where the sensor was."""
     with path.open("rb") as file:
         metadata = _metadata(file)
         content = io.BytesIO()
@@ -45,17 +51,37 @@ def read(path: Path, layout: Layout) -> Scan:
     records = np.atleast_1d(PointCloud.from_fileobj(io.BufferedReader(content)).pc_data)
     if len(records) != metadata.points:
         raise InputError(f"it promises {metadata.points} points, but holds {len(records)}")
-    viewpoint = np.array(metadata.viewpoint[:3])
-    return Scan(records_of(columns_of(records), layout), viewpoint if viewpoint.any() else None)
+    records, viewpoint = records_of(columns_of(records), layout), metadata.viewpoint
+    if viewpoint == _NO_VIEWPOINT:
+        return Scan(records)
+    return Scan(records, _sensor(vectors(records), np.array(viewpoint[:3])), viewpoint=viewpoint)
 
 
-def encode(records: Records, sensor: Floats | None) -> bytes:
-    columns = columns_of(records)
+def _sensor(points: Floats, place: Floats) -> Floats | None:
+    """Some programs state the sensor's pose among the points, and others leave the points in the
+    sensor's frame. From where the sensor really was, hardly any point hides another."""
+    points = points[within_reach(points, 0, 1e9)]
+    if not (place.any() and np.isfinite(place).all()):
+        return None
+    some = subsample(points, 4096)
+    hidden, hidden_from_origin = (
+        np.count_nonzero(CubeMap(points, sensor).clearance(some) < 0) for sensor in (place, ORIGIN)
+    )
+    if hidden <= 2 * hidden_from_origin + 0.01 * len(some):
+        return place
+    log.info("Its points were seen from their origin, so VIEWPOINT is taken as that frame's pose")
+    return np.zeros(3)
+
+
+def encode(scan: Scan) -> bytes:
+    columns = columns_of(scan.records)
     cloud = PointCloud.from_points(
         list(columns.values()), list(columns), [values.dtype for values in columns.values()]
     )
-    if sensor is not None:
-        x, y, z = sensor.tolist()
+    if scan.viewpoint:
+        cloud.metadata.viewpoint = scan.viewpoint
+    elif scan.sensor_origin is not None:
+        x, y, z = scan.sensor_origin.tolist()
         cloud.metadata.viewpoint = (x, y, z, 1.0, 0.0, 0.0, 0.0)
     content = io.BytesIO()
     cloud.save(content, Encoding.BINARY)

@@ -12,7 +12,8 @@ from typing import BinaryIO
 import numpy as np
 
 from pointmac_ros.errors import InputError
-from pointmac_ros.files.scan import (
+from pointmac_ros.formats.records import Records
+from pointmac_ros.formats.scan import (
     MOST_HEADER_BYTES,
     Layout,
     Scan,
@@ -21,8 +22,7 @@ from pointmac_ros.files.scan import (
     lines_of,
     records_of,
 )
-from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.messages.records import Records
+from pointmac_ros.geometry.shapes import Shape
 
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2"}
 _TYPES |= {"int": "i4", "uint": "u4", "float": "f4", "double": "f8"}
@@ -30,6 +30,11 @@ _VERTICES = re.compile(r"^element vertex (\d+)\n((?:property .*\n)+)", re.MULTIL
 
 
 def read(path: Path, layout: Layout) -> Scan:
+    return Scan(records_of(columns_of(read_vertices(path, layout)), layout))
+
+
+def read_vertices(path: Path, layout: Layout) -> Records:
+    """With every property, under the file's own names."""
     with path.open("rb") as file:
         header = _header(file)
         form = re.search(r"^format (ascii|binary_(little|big)_endian) ", header, re.MULTILINE)
@@ -48,16 +53,20 @@ def read(path: Path, layout: Layout) -> Scan:
             if (held := (path.stat().st_size - file.tell()) // row.itemsize) < count:
                 raise InputError(f"it promises {count} points, but holds {held}")
             records = np.fromfile(file, row.newbyteorder(">" if form[2] == "big" else "<"), count)
-    return Scan(records_of(columns_of(records), layout))
+    return records
 
 
-def encode(records: Records, sensor: Floats | None) -> bytes:
+def encode(scan: Scan, comment: str = "") -> bytes:
     """Normals take PLY's usual names, so that viewers shade with them."""
+    records = scan.records
     names = {np.dtype(code): name for name, code in _TYPES.items()}
     columns = {name.replace("normal_", "n"): values for name, values in columns_of(records).items()}
-    if columns["label"].max(initial=0) < 2**31:  # Open3D skips a property that is a uint
+    if (
+        "label" in columns and columns["label"].max(initial=0) < 2**31
+    ):  # Open3D skips a property that is a uint
         columns["label"] = columns["label"].astype("<i4")
     lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(records)}"]
+    lines[2:2] = [f"comment {comment}"] if comment else []
     lines += [f"property {names[values.dtype]} {name}" for name, values in columns.items()]
     packed = np.rec.fromarrays(list(columns.values()))
     return "\n".join([*lines, "end_header\n"]).encode() + packed.tobytes()
@@ -90,3 +99,14 @@ def _text_rows(file: BinaryIO, count: int, row: "np.dtype[np.void]") -> Records:
     if len(records) < count:
         raise InputError(f"it promises {count} points, but holds {len(records)}")
     return records
+
+
+def encode_mesh(shape: Shape) -> bytes:
+    """With double coordinates, which a map frame needs."""
+    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(shape.vertices)}"]
+    lines += [f"property double {axis}" for axis in "xyz"]
+    lines += [f"element face {len(shape.triangles)}", "property list uchar int vertex_indices"]
+    faces = np.empty(len(shape.triangles), [("count", "u1"), ("corners", "<i4", 3)])
+    faces["count"], faces["corners"] = 3, shape.triangles
+    header = "\n".join([*lines, "end_header\n"]).encode()
+    return header + shape.vertices.astype("<f8").tobytes() + faces.tobytes()

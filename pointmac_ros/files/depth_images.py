@@ -1,0 +1,119 @@
+"""A saved depth image, its mask and its camera's intrinsics, as a frame."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pointmac_ros.errors import InputError
+from pointmac_ros.files.parameters import parsed_yaml
+from pointmac_ros.formats.images import mask_of, read_image
+from pointmac_ros.formats.scan import naming
+from pointmac_ros.geometry.depth_image import Camera
+from pointmac_ros.pipeline.cameras import (
+    Lens,
+    checked_camera,
+    checked_depth,
+    checked_labels,
+    is_rectified,
+)
+from pointmac_ros.pipeline.frame import Frame
+from pointmac_ros.pipeline.segmentation.masks import fitted
+from pointmac_ros.pipeline.settings import Settings
+
+_MOST_BYTES = 2**16
+_NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?(?!\w)", re.IGNORECASE)
+_FORMS = "a ROS calibration YAML, a 3 × 3 matrix, or fx, fy, cx, cy"
+
+
+class Calibration(NamedTuple):
+    K: Any
+    P: Any = None
+    model: str = ""
+    distortion: tuple[float, ...] = ()
+    shape: tuple[int, int] | None = None
+
+
+def read_depth_frame(
+    path: Path, mask: Path | None, camera: str, unit: float | None, settings: Settings
+) -> Frame:
+    """`camera` is a file or four numbers. `unit` is the metres in one of the depth's, if given."""
+    with naming(path):
+        depth = checked_depth(read_image(path))
+        if unit is not None:
+            depth = np.where(depth == 0xFFFF, 0, depth) * unit
+    labels = None
+    if mask:
+        with naming(mask):
+            pixels = mask_of(read_image(mask), depth.shape)
+            if pixels.ndim == 2:
+                pixels = fitted(pixels, depth.shape, settings.resize_masks)
+            labels = checked_labels(pixels, depth.shape)
+    with naming(Path(camera)):
+        lens = _lens(_calibration(camera), depth.shape, is_rectified(settings, path.name))
+        return Frame.through(lens, depth, labels)
+
+
+def _lens(found: Calibration, shape: tuple[int, ...], rectified: bool) -> Lens:
+    if found.shape and found.shape != shape:
+        raise InputError(
+            f"it is for {found.shape[1]} × {found.shape[0]}, but the depth is {shape[1]} × "
+            f"{shape[0]}; use the calibration of the depth's resolution"
+        )
+    if rectified or not any(found.distortion):
+        return Lens(checked_camera(found.K if found.P is None else found.P, shape))
+    return Lens(checked_camera(found.K, shape), found.model, found.distortion)
+
+
+def _calibration(camera: str) -> Calibration:
+    path, text = Path(camera), camera
+    if not re.fullmatch(r"[-+\d.,;e\s\[\]]+", camera) or path.is_file():
+        if not path.is_file() or path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"it is not a file of at most {_MOST_BYTES} bytes with {_FORMS}")
+        text = path.read_text("utf-8-sig", errors="replace")
+    if re.search(r"""(?im)(^|[{,])\s*["']?(camera_matrix|k|fx)["']?\s*:""", text):
+        return _from_yaml(text)
+    # A line that holds a word is a title, unless it is of the form fx = 600.
+    named = dict(re.findall(r"(?i)\b([fc][xy])\s*=\s*([-+.\de]+)", text.lower()))
+    if len(named) == 4:
+        return _from_yaml(str(named))
+    lines = [line.partition("#")[0] for line in text.splitlines()]
+    rows = [line for line in lines if not re.search(r"[^\W\de]", line, re.IGNORECASE)]
+    numbers = [float(number) for number in _NUMBER.findall(" ".join(rows))]
+    if len(numbers) not in (4, 9) and re.search(r"\d[;\s]+\d", text):  # with decimal commas
+        numbers = [
+            float(n) for n in _NUMBER.findall(re.sub(r"(?<=\d),(?=\d)", ".", " ".join(rows)))
+        ]
+    if len(numbers) not in (4, 9):
+        raise InputError(f"it holds {len(numbers)} numbers, and must be {_FORMS}")
+    return Calibration(
+        Camera(*numbers).matrix if len(numbers) == 4 else np.reshape(numbers, (3, 3))
+    )
+
+
+def _from_yaml(text: str) -> Calibration:
+    """As camera_calibration or OpenCV saves it, or as `ros2 topic echo` prints a CameraInfo."""
+    text = re.sub(r"(?m)^%YAML.*|!!opencv-matrix", "", text)
+    tree = parsed_yaml(next(part for part in re.split(r"(?m)^---\s*$", text) if part.strip()), "it")
+
+    def entry(*names: str) -> Any:
+        value = next((v for key, v in tree.items() if str(key).lower() in names), None)
+        return value["data"] if isinstance(value, dict) else value
+
+    try:
+        matrix, projection = entry("camera_matrix", "k"), entry("projection_matrix", "p")
+        if matrix is None:
+            matrix = Camera(*(float(entry(name)) for name in Camera._fields)).matrix
+        size = entry("image_height", "height"), entry("image_width", "width")
+        return Calibration(
+            np.array(matrix, float).reshape(3, 3),
+            np.array(projection, float).reshape(3, 4)[:, :3] if np.any(projection) else None,
+            str(entry("distortion_model") or ""),
+            tuple(np.array(entry("distortion_coefficients", "d") or [], float).ravel().tolist()),
+            (int(size[0]), int(size[1])) if all(size) else None,
+        )
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"its matrices lack numbers or have too many; it must be {_FORMS}"
+        ) from error

@@ -1,0 +1,1 @@
+"""Reading and writing clouds and meshes. Errors say "it", and the caller adds the path."""
