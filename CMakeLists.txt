@@ -21,7 +21,11 @@ endforeach()
 rosidl_generate_interfaces(${PROJECT_NAME}
   msg/CompletedObject.msg
   msg/CompletedObjects.msg
+  msg/Grasp.msg
+  msg/RecognisedPart.msg
+  msg/RecognisedParts.msg
   srv/Complete.srv
+  srv/FindGrasps.srv
   srv/RemoveObjects.srv
   DEPENDENCIES ${message_packages})
 

@@ -15,17 +15,19 @@
     camera_info: "camera_info"
     # The topic with detections, for the input depth_yolo, boxes.
     detections: "detections"
-    # Of the input. Messages over about 0.5 MB need reliable.
-    reliability: "best_effort"
-    # The most by which the stamps of two messages of one frame differ.
+    # QoS reliability of the input subscriptions. auto: reliable if every publisher is.
+    reliability: "auto"
+    # Maximum difference between the stamps of one frame's messages.
     pairing_ms: 20.0
     # Seconds without a frame until the output goes stale. 0: never.
     input_timeout: 1.0
     # Stretch a mask of another size. Only for registered images.
     resize_masks: false
-    # Metres that part two objects, for the input raw or colours.
+    # Whether depth and mask are raw, with the distortion in camera_info, or rectified. auto: rectified if the name of the depth topic has rect in it.
+    depth_image: "auto"
+    # Minimum gap between two clusters, in metres, for the input raw or colours.
     cluster_gap: 0.015
-    # Points within so many metres of the support belong to it.
+    # Points this close to the table or ground, in metres, belong to it.
     support_clearance: 0.01
     # A frame whose z axis is up, such as base_link. Empty: up is unknown.
     gravity_frame: ""
@@ -47,8 +49,10 @@
     workspace_frame: ""
     # The lower corner of the box that objects must lie in.
     workspace_min: [-1000000000.0, -1000000000.0, -1000000000.0]
-    # Its upper corner.
+    # The upper corner of that box.
     workspace_max: [1000000000.0, 1000000000.0, 1000000000.0]
+    # Shapes on tf frames whose points are left out, with commas: sphere FRAME RADIUS, box FRAME X Y Z or capsule FRAME FRAME RADIUS, each optionally followed by at X Y Z.
+    robot_shapes: ""
     # A checkpoint file. Empty: the shipped weights.
     checkpoint: ""
     # auto, cpu, cuda or cuda:N.
@@ -65,7 +69,7 @@
     min_points: 10
     # A longer cluster, in metres, passes through as measured.
     max_size: 15.0
-    # An object's measured points are thinned evenly past this count.
+    # An object's measured points are downsampled past this count.
     measured_points: 4096
     # Samples of an object's predicted surface; those in gaps become inferred points.
     surface_points: 2048
@@ -73,19 +77,25 @@
     min_inferred_points: 0
     # Drop inferred points that the sensor saw through. Turn it off for glass.
     respect_free_space: true
-    # Give lasting ids. If false, an id is the label.
+    # Keep ids and shapes across frames. If false, an id is the label.
     tracking: true
     # Seconds for which a hidden object keeps its id.
     track_timeout: 2.0
-    # Earlier views that a still object keeps. Needs fixed_frame.
+    # Maximum number of earlier views that a tracked object keeps.
     max_views: 6
+    # A folder of known parts, as meshes or clouds. Empty: none.
+    parts: ""
+    # Of the files in parts: m, cm, mm, in or ft. Empty: metres, and millimetres are caught.
+    parts_units: ""
+    # Save objects that were seen from all round to the folder parts.
+    learn_parts: false
     # Publish ~/detections. Needs vision_msgs.
     publish_detections: false
     # Keep MoveIt's scene up to date. fixed_frame must be its planning frame.
     planning_scene: false
-    # What MoveIt gets.
+    # The kind of collision shape sent to MoveIt.
     collision_shape: "mesh"
-    # Metres round a collision shape, beyond its uncertainty.
+    # Metres round a collision shape, beyond twice its uncertainty.
     collision_padding: 0.005
     # Metres by which a shape must change to be sent again.
     collision_deadband: 0.01

@@ -3,8 +3,6 @@
   ros__parameters:
     input: raw
     cloud: /camera/camera/depth/color/points
-    # A whole depth cloud is far too large for best effort.
-    reliability: reliable
     gravity_frame: base_link
     fixed_frame: base_link
     # robot_state_publisher sends 20 transforms a second.

@@ -8,6 +8,7 @@ from ament_index_python.packages import get_package_share_directory
 from launch.actions import (
     DeclareLaunchArgument,
     ExecuteProcess,
+    GroupAction,
     LogInfo,
     OpaqueFunction,
     TimerAction,
@@ -44,7 +45,8 @@ def generate_launch_description() -> LaunchDescription:
         DeclareLaunchArgument(name, default_value=default, description=description)
         for name, (default, description) in (ARGUMENTS | settings).items()
     ]
-    return LaunchDescription([*declarations, OpaqueFunction(function=nodes)])
+    # In a scoped group, so that our defaults do not leak into a launch file that includes this one.
+    return LaunchDescription([GroupAction([*declarations, OpaqueFunction(function=nodes)])])
 
 
 def nodes(context: LaunchContext) -> list[Action]:

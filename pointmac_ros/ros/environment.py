@@ -1,9 +1,10 @@
-"""Making sure that ROS and our generated messages can be loaded, or saying why not."""
+"""Loading ROS, our generated messages and optional packages, or saying why that fails."""
 
 import ctypes
 import importlib
 import sys
 from pathlib import Path
+from typing import Any
 
 from pointmac_ros.errors import InputError, one_line
 
@@ -27,3 +28,18 @@ def require_ros() -> None:
             f"pointmac_ros was installed without its messages ({one_line(error)}); "
             "install it again with ROS sourced, and not as an editable install"
         ) from error
+
+
+def require(module: str, chosen: str) -> Any:
+    """A module that matters only to those who have `chosen` what needs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise InputError(f"{chosen} needs the package {package} ({one_line(error)})") from error
+
+
+def message_class(name: str, chosen: str) -> Any:
+    """From a name such as sensor_msgs/msg/Image."""
+    package, _, kind = name.split("/")
+    return getattr(require(f"{package}.msg", chosen), kind)

@@ -1,6 +1,7 @@
 """The lifecycle node: what each transition sets up, and takes down again."""
 
 import gc
+import logging
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -9,14 +10,14 @@ from typing import Any
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
 from pointmac_ros.errors import InputError
+from pointmac_ros.ros.grasps import GraspService
 from pointmac_ros.ros.health import Health
-from pointmac_ros.ros.intake import Intake
 from pointmac_ros.ros.parameters import Parameters
 from pointmac_ros.ros.requests import Requests
 from pointmac_ros.ros.responder import Responder
-from pointmac_ros.ros.timers import repeating
+from pointmac_ros.ros.subscriptions import Subscriptions
 from pointmac_ros.ros.watchdog import Watchdog
-from pointmac_ros.ros.worker import AbandonedError
+from pointmac_ros.ros.worker import AbandonedError, repeating
 
 
 class CompletionNode(LifecycleNode):
@@ -28,7 +29,7 @@ class CompletionNode(LifecycleNode):
         self._configuration = Parameters(self, frozen=lambda: self._frozen)
         self._watchdog.hang_timeout = lambda: self._configuration.settings.hang_timeout
         self.health = Health(self)
-        self._requests = Requests(self)
+        self._requests, self._grasps = Requests(self), GraspService(self)
         # What configuring and activating set up, to be undone in reverse.
         self._configured, self._active = ExitStack(), ExitStack()
 
@@ -86,11 +87,14 @@ class CompletionNode(LifecycleNode):
         configured = self._configured
         configured.callback(gc.collect)  # the pipeline's threads and memory go when it does
         configured.callback(setattr, self, "_frozen", False)
-        self._intake = Intake(self, settings, self.health)
-        configured.callback(delattr, self, "_intake")
+        (core := logging.getLogger("pointmac_ros")).addHandler(self.health)
+        configured.callback(core.removeHandler, self.health)
+        self._inputs = Subscriptions(self, settings, self.health)
+        configured.callback(delattr, self, "_inputs")
         self._responder = Responder(
             self,
             lambda: self._configuration.settings,
+            next(iter(self._inputs.topics.values())),
             self.health,
             self._requests,
             self._watchdog,
@@ -102,16 +106,15 @@ class CompletionNode(LifecycleNode):
         if not settings.gravity_frame:
             log.info("no gravity_frame, so up is known only from a support plane")
         if not settings.fixed_frame:
-            log.info(
-                "no fixed_frame, so no views are gathered, and velocity is relative to the input"
-            )
+            log.info("no fixed_frame, so velocity is relative to the input")
 
     def _activate(self) -> None:
-        intake, responder, active = self._intake, self._responder, self._active
+        inputs, responder, active = self._inputs, self._responder, self._active
         active.callback(responder.rest)
-        intake.listen(responder.on_frame, active)
-        self._requests.accept(responder.on_request, intake.explain_silence, active)
+        inputs.listen(responder, active)
+        self._requests.accept(responder.on_request, inputs.explain_silence, active)
+        self._grasps.accept(responder.newest, responder.service, active)
         repeating(self, 0.1, responder.check_freshness, active)
-        self.health.explain_silence = intake.explain_silence
+        self.health.explain_silence = inputs.explain_silence
         active.callback(setattr, self.health, "explain_silence", None)
-        self.get_logger().info(f"ready: listening on {', '.join(intake.topics.values())}")
+        self.get_logger().info(f"ready: listening on {', '.join(inputs.topics.values())}")

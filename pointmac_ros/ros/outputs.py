@@ -1,57 +1,54 @@
 """Publishing a frame's objects. Each output is built only while someone subscribes to it."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
 
+from geometry_msgs.msg import Point
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2, PointField
-from std_msgs.msg import Header
-from visualization_msgs.msg import MarkerArray
+from std_msgs.msg import ColorRGBA, Header
+from visualization_msgs.msg import Marker, MarkerArray
 
+from pointmac_ros.formats.records import Records
 from pointmac_ros.messages import answers
-from pointmac_ros.messages.records import Records
-from pointmac_ros.msg import CompletedObject, CompletedObjects
+from pointmac_ros.messages.answers import OUTPUTS, Answer, outputs_for
+from pointmac_ros.msg import CompletedObject, CompletedObjects, RecognisedPart, RecognisedParts
 from pointmac_ros.pipeline.settings import Settings
-from pointmac_ros.ros.markers import markers_of
-from pointmac_ros.ros.packages import require
+from pointmac_ros.ros.environment import message_class, require
 
 _DEPTH = 5  # reliable, which both reliable and best-effort subscribers can read
-_TYPES = SimpleNamespace(
-    **{kind.__name__: kind for kind in (CompletedObject, CompletedObjects, PointCloud2, PointField)}
+_CLASSES = (
+    CompletedObject,
+    CompletedObjects,
+    RecognisedPart,
+    RecognisedParts,
+    PointCloud2,
+    PointField,
+    ColorRGBA,
+    Marker,
+    MarkerArray,
+    Point,
 )
-
-
-@dataclass(frozen=True)
-class Answer(answers.Answer):
-    """One that builds rclpy's messages."""
-
-    types: Any = field(default_factory=lambda: _TYPES, kw_only=True)
+TYPES = SimpleNamespace(**{kind.__name__: kind for kind in _CLASSES})
 
 
 class Outputs:
     def __init__(self, node: Node, settings: Settings, stack: ExitStack) -> None:
-        builders: dict[str, tuple[Any, Callable[[Answer], Any]]] = {
-            "points": (PointCloud2, Answer.as_points),
-            "objects": (CompletedObjects, Answer.as_objects),
-            "markers": (MarkerArray, lambda answer: markers_of(answer.header, answer.objects)),
-        }
-        if settings.publish_detections:
-            vision = require("vision_msgs.msg", "publish_detections")
-            builders["detections"] = vision.Detection3DArray, lambda a: a.as_detections(vision)
         self._outputs = {}
-        for name, (kind, build) in builders.items():
-            publisher = node.create_publisher(kind, f"~/{name}", _DEPTH)
+        for name in outputs_for(settings):
+            kind, build = OUTPUTS[name]
+            types = (
+                require("vision_msgs.msg", "publish_detections") if name == "detections" else TYPES
+            )
+            publisher = node.create_publisher(message_class(kind, name), f"~/{name}", _DEPTH)
             stack.callback(node.destroy_publisher, publisher)
-            self._outputs[name] = publisher, build
+            self._outputs[name] = publisher, build, types
 
     def publish(self, answer: Answer) -> None:
-        for name, (publisher, build) in self._outputs.items():
+        for name, (publisher, build, types) in self._outputs.items():
             if answer.goes_to(name) and publisher.get_subscription_count():
-                publisher.publish(build(answer))
+                publisher.publish(build(answer, types))
 
 
 def cloud_of(header: Header, records: Records) -> PointCloud2:
-    return answers.cloud_of(header, records, _TYPES)
+    return answers.cloud_of(header, records, TYPES)

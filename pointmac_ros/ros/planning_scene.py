@@ -7,6 +7,7 @@ and nothing is sent until the answer has come.
 
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -20,15 +21,14 @@ from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.boxes import Box, rough_box
 from pointmac_ros.messages.collision import outline_of
 from pointmac_ros.messages.geometry import fill_pose, fill_vector
-from pointmac_ros.messages.hints import Lookup
+from pointmac_ros.messages.transforms import Lookup
 from pointmac_ros.pipeline.collision_shapes import CollisionShape
-from pointmac_ros.pipeline.frame import Frame
-from pointmac_ros.pipeline.pipeline import Outcome
+from pointmac_ros.pipeline.frame import Frame, FrameObject
 from pointmac_ros.pipeline.scene import PREFIX, Diff, Scene
 from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.ros.environment import require
 from pointmac_ros.ros.health import Health
-from pointmac_ros.ros.packages import require
-from pointmac_ros.ros.timers import repeating
+from pointmac_ros.ros.worker import repeating
 from pointmac_ros.srv import RemoveObjects
 
 _PATIENCE = 2.0  # seconds, until a question is asked again
@@ -63,7 +63,7 @@ class PlanningScene:
         repeating(node, 0.2, self._keep_in_step, stack)
 
     def update(
-        self, frame: Frame, outcome: Outcome, lookup: Lookup, settings: Settings
+        self, frame: Frame, objects: Sequence[FrameObject], lookup: Lookup, settings: Settings
     ) -> dict[int, str]:
         """Send what has changed. Returns each object's name in the scene, where it has one."""
         links = {link: lookup(link) for link, _ in self._held}
@@ -73,8 +73,8 @@ class PlanningScene:
             informed = self._in_step and len(held) == len(self._held)
             if informed and not self._paused and (pose := frame.to_fixed):
                 held = [box.moved(pose) for box in held]
-                self._send(self._scene.update(outcome.objects, pose, outcome.sight, held, settings))
-            return {item.id: self._scene.name_of(item.id) for item in outcome.objects}
+                self._send(self._scene.update(objects, pose, frame.free_space, held, settings))
+            return {item.id: self._scene.name_of(item.id) for item in objects}
 
     def _on_change(self, scene: Any) -> None:
         if (
@@ -99,7 +99,9 @@ class PlanningScene:
             self._client.remove_pending_request(self._question)
         request = self._service.Request()
         parts = request.components
-        parts.components = parts.WORLD_OBJECT_GEOMETRY | parts.ROBOT_STATE_ATTACHED_OBJECTS
+        parts.components = (
+            parts.WORLD_OBJECT_GEOMETRY | parts.ROBOT_STATE_ATTACHED_OBJECTS | parts.TRANSFORMS
+        )
         self._question, self._asked_at = self._client.call_async(request), time.monotonic()
         self._question.add_done_callback(self._on_answer)
 
@@ -109,7 +111,9 @@ class PlanningScene:
         scene, self._question = question.result().scene, None
         world = scene.world.collision_objects
         attached = scene.robot_state.attached_collision_objects
-        if other := {item.header.frame_id for item in world} - {self._frame}:
+        # An empty scene names its planning frame only as the child of its fixed transforms.
+        frames = {transform.child_frame_id for transform in scene.fixed_frame_transforms}
+        if other := {*frames, *(item.header.frame_id for item in world)} - {self._frame}:
             self._health.warn(f"MoveIt plans in {other.pop()!r}, so fixed_frame must be that too")
             return
         outlines = [(item.link_name, outline_of(item.object)) for item in attached]

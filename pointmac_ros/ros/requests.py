@@ -12,9 +12,10 @@ from rclpy.node import Node
 from rclpy.task import Future
 
 from pointmac_ros.errors import InputError
+from pointmac_ros.messages.answers import Answer
 from pointmac_ros.pipeline.settings import Settings
-from pointmac_ros.ros.outputs import Answer
-from pointmac_ros.ros.timers import repeating
+from pointmac_ros.ros.outputs import TYPES
+from pointmac_ros.ros.worker import repeating
 from pointmac_ros.srv import Complete
 
 _MOST_WAITING = 16
@@ -27,6 +28,8 @@ class Request:
     """The node's time when it came."""
     give_up: float
     reply: Future
+    streamed: Answer | None = None
+    """For one with no cloud: the frame that it is about, once that has come."""
 
     @property
     def has_cloud(self) -> bool:
@@ -57,17 +60,20 @@ class Requests:
         stack.callback(self._close)
         repeating(self._node, 0.05, self._expire, stack)
 
-    def next_with_cloud(self) -> Request | None:
-        """The oldest that someone still waits for."""
+    def next_ready(self) -> Request | None:
+        """The oldest that has its points, and that someone still waits for."""
         now = time.monotonic()
         with self._lock:
-            return next((r for r in self._waiting if r.has_cloud and r.give_up > now), None)
+            ready = (r for r in self._waiting if r.has_cloud or r.streamed)
+            return next((request for request in ready if request.give_up > now), None)
 
     def waiting_for(self, stamp: float) -> list[Request]:
         """Those that a frame with this stamp will answer."""
         self._newest_stamp = stamp
         with self._lock:
-            return [r for r in self._waiting if not r.has_cloud and r.stamp <= stamp]
+            return [
+                r for r in self._waiting if not (r.has_cloud or r.streamed) and r.stamp <= stamp
+            ]
 
     def settle(self, request: Request, outcome: Answer | str) -> None:
         """From any thread. The first outcome counts; text is the reason for a failure."""
@@ -93,11 +99,12 @@ class Requests:
             if request.has_cloud:
                 self._on_cloud()
             outcome = await request.reply
-        if isinstance(outcome, Answer):
-            response.success, response.objects = True, outcome.as_objects()
-            response.points = outcome.as_points()
+        if isinstance(outcome, Answer) and not outcome.error:
+            response.success, response.objects = True, outcome.as_objects(TYPES)
+            response.points = outcome.as_points(TYPES)
         else:
-            response.message, response.objects.state = outcome, response.objects.FAILED
+            response.message = outcome.detail if isinstance(outcome, Answer) else outcome
+            response.objects.state = response.objects.FAILED
         return response
 
     def _refusal(self, request: Request) -> str:

@@ -1,8 +1,6 @@
-"""Transforms from tf2, at a message's own stamp."""
+"""Transforms from tf2."""
 
 import time
-from collections.abc import Callable
-from functools import cache
 
 from rclpy.node import Node
 from rclpy.time import Time
@@ -11,57 +9,50 @@ from std_msgs.msg import Header
 from pointmac_ros.errors import one_line
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.messages.geometry import pose_of
-from pointmac_ros.messages.hints import Lookup
-from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.messages.transforms import NoTransformError, Transforms
+from pointmac_ros.pipeline.settings import INPUTS, Settings
 
 
-class Transforms:
-    """A frame that is the message's own needs no lookup, and so no tf2."""
+class LiveTransforms(Transforms):
+    """tf2 is needed only once a frame other than the message's own is asked for."""
 
-    def __init__(self, node: Node, settings: Settings, warn: Callable[[str], None]) -> None:
-        self._warn, self._listener = warn, None
-        self._longest_wait = settings.transform_wait_ms / 1000
-        named = settings.gravity_frame, settings.sensor_frame, settings.fixed_frame
-        if not (any(named) or settings.workspace_frame or settings.input == "boxes"):
-            return
+    def __init__(self, node: Node, settings: Settings) -> None:
+        self._listener, self._longest_wait = None, settings.transform_wait_ms / 1000
+        self._why_not = "the node was configured with no frames, and so does not listen to tf"
+        named = (
+            settings.gravity_frame,
+            settings.sensor_frame,
+            settings.fixed_frame,
+            settings.workspace_frame,
+        )
+        if not (any(named) or settings.robot or len(INPUTS[settings.input]) > 1):
+            return  # listening costs time, at the rate of the robot's joints
         try:
             import tf2_ros
         except ImportError:
-            return  # reported if a lookup is ever needed
+            self._why_not = "the package tf2_ros is not installed"
+            return
         self._listener = tf2_ros.TransformListener(tf2_ros.Buffer(), node)
         self._lookup_error = tf2_ros.TransformException
 
-    def into(self, header: Header) -> Lookup:
-        """A transform that cannot be had is None, with a warning."""
-        give_up = time.monotonic() + self._longest_wait
-        return cache(lambda source: self._find(source, header, give_up))
+    def find(self, source: str, header: Header, wait: bool) -> Pose:
+        if self._listener is None:
+            raise NoTransformError(self._why_not)
+        give_up = time.monotonic() + wait * self._longest_wait
+        while True:  # polled, because tf2's own timeout sleeps 20 ms at a time
+            try:
+                stamp = Time.from_msg(header.stamp)
+                found = self._listener.buffer.lookup_transform(header.frame_id, source, stamp)
+                return pose_of(found.transform.translation, found.transform.rotation)
+            except (self._lookup_error, ValueError) as error:
+                if time.monotonic() >= give_up:
+                    raise NoTransformError(one_line(error)) from error
+            time.sleep(0.002)
 
     def forget(self) -> None:
-        """After time has jumped back, tf2 would refuse all new transforms as too old."""
         if self._listener is not None:
             self._listener.buffer.clear()
 
     def close(self) -> None:
         if self._listener is not None:
             self._listener.unregister()
-
-    def _find(self, source: str, header: Header, give_up: float) -> Pose | None:
-        if source == header.frame_id:
-            return Pose()
-        problem = "the package tf2_ros is not installed"
-        # Polled here because tf2's own timeout sleeps 20 ms at a time.
-        while self._listener is not None:
-            try:
-                stamp = Time.from_msg(header.stamp)
-                found = self._listener.buffer.lookup_transform(header.frame_id, source, stamp)
-                return pose_of(found.transform.translation, found.transform.rotation)
-            except (self._lookup_error, ValueError) as error:
-                problem = one_line(error)
-            if time.monotonic() > give_up:
-                break
-            time.sleep(0.002)
-        self._warn(
-            f"completing without a transform from {source!r} to {header.frame_id!r}, and "
-            f"skipping what needs it: {problem}"
-        )
-        return None

@@ -1,29 +1,44 @@
-"""A thread that always works on the newest item, so that a slow frame never builds a queue."""
+"""Where the node's work runs: threads that the watchdog watches, and timers."""
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from typing import Generic, TypeVar
+
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
 
 from pointmac_ros.ros.watchdog import Watchdog
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class AbandonedError(Exception):
     """The process is ending, and will not wait for the worker."""
 
 
-class NewestFirstWorker(Generic[Item]):
-    """`work`, and what is scheduled, must not raise."""
+class Worker:
+    """One thread, until `stack` closes. On Linux, `niceness` applies to that thread alone."""
 
-    def __init__(self, work: Callable[[Item], None], watchdog: Watchdog) -> None:
-        self._work, self._watchdog = work, watchdog
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="pointmac")
-        self._lock = threading.Lock()
-        self._waiting: Item | None = None
+    def __init__(
+        self,
+        watchdog: Watchdog,
+        on_error: Callable[[Exception], None],
+        stack: ExitStack,
+        niceness: int = 0,
+    ) -> None:
+        self._watchdog, self._on_error, self._lock = watchdog, on_error, threading.Lock()
         self._scheduled: set[Callable[[], None]] = set()
+        self._closed = False
+        self._thread = ThreadPoolExecutor(1, "pointmac", os.nice, (niceness,))
+        self._ident = self._thread.submit(threading.get_ident).result()
+        stack.callback(self._close)
+
+    @property
+    def lateness(self) -> float:
+        return self._watchdog.lateness(self._ident)
 
     def schedule(self, function: Callable[[], None]) -> None:
         """Run a function after whatever is there already, unless it is waiting its turn."""
@@ -31,14 +46,17 @@ class NewestFirstWorker(Generic[Item]):
         def run() -> None:
             with self._lock:
                 self._scheduled.remove(function)
-            function()
+            try:
+                function()
+            except Exception as error:
+                self._on_error(error)
 
         with self._lock:
-            if function not in self._scheduled:
+            if function not in self._scheduled and not self._closed:
                 self._scheduled.add(function)
                 self._submit(run)
 
-    def call(self, function: Callable[[], Result]) -> Result:
+    def call(self, function: Callable[[], Item]) -> Item:
         """Run a function on the thread, and wait for it. Raises its error, or `AbandonedError`."""
         future = self._submit(function)
         while not wait([future], timeout=0.1).done:
@@ -47,17 +65,9 @@ class NewestFirstWorker(Generic[Item]):
                 raise AbandonedError
         return future.result()
 
-    def offer(self, item: Item) -> bool:
-        """Returns at once, with whether the item displaced one that was still waiting."""
-        displaced = self._swap(item) is not None
-        self.schedule(self._take)
-        return displaced
-
-    def withdraw(self) -> bool:
-        """Forget the waiting item. False if there was none."""
-        return self._swap(None) is not None
-
-    def close(self) -> None:
+    def _close(self) -> None:
+        with self._lock:
+            self._closed = True
         try:
             self.call(lambda: None)
         except AbandonedError:
@@ -65,18 +75,31 @@ class NewestFirstWorker(Generic[Item]):
         else:
             self._thread.shutdown()
 
-    def _submit(self, function: Callable[[], Result]) -> Future[Result]:
-        def watched() -> Result:
+    def _submit(self, function: Callable[[], Item]) -> Future[Item]:
+        def watched() -> Item:
             with self._watchdog.working():
                 return function()
 
         return self._thread.submit(watched)
 
-    def _take(self) -> None:
-        if (item := self._swap(None)) is not None:
-            self._work(item)
 
-    def _swap(self, item: Item | None) -> Item | None:
+class Newest(Generic[Item]):
+    """Holds only the newest item, so that a slow frame never builds a queue."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._item: Item | None = None
+
+    def swap(self, item: Item | None) -> Item | None:
         with self._lock:
-            previous, self._waiting = self._waiting, item
+            previous, self._item = self._item, item
         return previous
+
+
+def repeating(
+    node: Node, seconds: float, callback: Callable[[], None], stack: ExitStack | None = None
+) -> None:
+    """Until `stack` closes, or for ever. It goes on while simulated time stands still."""
+    timer = node.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+    if stack is not None:
+        stack.callback(node.destroy_timer, timer)

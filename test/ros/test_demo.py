@@ -28,7 +28,7 @@ def test_the_simulated_scene(tmp_path):
     run = demo(tmp_path)
     assert run.returncode == 0, run.stderr
     before, after = np.array(re.findall(r"([\d.]+) mm +([\d.]+) mm", run.stdout), float).T
-    assert (len(before), (after < before).all()) == (5, True)
+    assert (len(before), (after < before).all()) == (8, True)
     assert re.search(r"Latency .* \d+ ms", run.stdout)
     assert_shows_inferred_points_on_the_right_only(tmp_path / "demo.png")
 

@@ -19,22 +19,23 @@ SABOTAGED = """
 import ctypes, sys, time
 from pointmac_ros.cli.main import main
 from pointmac_ros.geometry.clouds import within_reach
-from pointmac_ros.pipeline.pipeline import Outcome, Pipeline
+from pointmac_ros.pipeline.pipeline import Completer, Pipeline
 from pointmac_ros.ros import responder, watchdog
 def hang(*_):
     print("hanging", flush=True)
     time.sleep(600)
-def process(pipeline, frame, *_):
+def process(pipeline, frame, **_):
     if frame.name == "cuda":
         raise RuntimeError("CUDA error: an illegal memory access was encountered")
     if frame.name == "hang":
         hang()
     if frame.name == "gil":
         ctypes.PyDLL(None).sleep(600)
-    return Outcome([], None)
+    return []
 def on_frame(self, messages, real=responder.Responder.on_frame):
     return 1 / 0 if messages[0].header.frame_id == "callback" else real(self, messages)
-Pipeline.process, responder.Responder.on_frame = process, on_frame
+Completer.warm_up = lambda _: None
+Pipeline.complete, responder.Responder.on_frame = process, on_frame
 Pipeline.warm_up = hang if "steps:=9" in sys.argv else lambda _: within_reach([[1, 1, 1]], 0, 2)
 if "hang_timeout:=1" in sys.argv:
     watchdog._BACKSTOP_SECONDS = 4

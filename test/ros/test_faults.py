@@ -14,9 +14,10 @@ from scans import SENSOR, can, seen
 
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.pipeline import Pipeline
+from pointmac_ros.pipeline.settings import Settings
 
 CAN = Frame(seen(can(1500)) - SENSOR)
-PROCESS = Pipeline.process
+PROCESS = Pipeline.complete
 
 
 @pytest.fixture(scope="module")
@@ -32,19 +33,19 @@ def gate(monkeypatch):
     gate = threading.Event()
     gate.stamps = []
 
-    def process(pipeline, frame, *rest):
+    def process(pipeline, frame, **rest):
         gate.stamps.append(int(frame.stamp))
         gate.wait(60)
-        return PROCESS(pipeline, frame, *rest)
+        return PROCESS(pipeline, frame, **rest)
 
-    monkeypatch.setattr(Pipeline, "process", process)
+    monkeypatch.setattr(Pipeline, "complete", process)
     yield gate
     gate.set()
 
 
 def send(robot):
     """Publish, and let the node read it."""
-    counts = robot.pointmac.health._tally.counts
+    counts = robot.pointmac.health._statistics.counts
     before = counts["received"]
     robot.input.publish(cloud := robot.cloud(CAN))
     robot.wait(lambda: counts["received"] > before)
@@ -81,11 +82,11 @@ def requester(robot):
 
 
 def fail_next(robot, monkeypatch, error):
-    def process(*_):
+    def process(*_, **__):
         raise error
 
     with monkeypatch.context() as patch:
-        patch.setattr(Pipeline, "process", process)
+        patch.setattr(Pipeline, "complete", process)
         robot.input.publish(cloud := robot.cloud(CAN))
         (answer,) = robot.wait(
             lambda: [m for m in robot.heard["objects"] if m.header == cloud.header]
@@ -187,7 +188,7 @@ def test_a_second_publisher_and_a_restarted_one_are_no_losses(robot):
     assert changes(robot, before) == {"received": 6, "answered": 6}
 
 
-def test_requests_that_timed_out_are_skipped_and_the_rest_take_turns_with_frames(robot, gate):
+def test_requests_that_timed_out_are_skipped_and_the_rest_are_served_in_order(robot, gate):
     request = requester(robot)
     in_hand = request(60.0)
     robot.wait(lambda: gate.stamps)
@@ -195,13 +196,12 @@ def test_requests_that_timed_out_are_skipped_and_the_rest_take_turns_with_frames
     robot.wait(hasty.done)
     assert "no answer in 0.2 s" in hasty.result().message
     patient = [request(60.0) for _ in range(17)]
-    frame = send(robot).header.stamp.sec
     gate.set()
     robot.wait(lambda: all(future.done() for future in patient))
     served = [future.stamp for future in patient if future.result().success]
     refusals = {future.result().message for future in patient} - {""}
     assert (len(served), refusals) == (15, {"16 requests are waiting already"})
-    assert gate.stamps == [in_hand.stamp, served[0], frame, *served[1:]]
+    assert gate.stamps == [in_hand.stamp, *served]
 
 
 def test_deactivating_counts_the_waiting_frame_and_drops_the_waiting_requests(robot, gate):
@@ -209,34 +209,34 @@ def test_deactivating_counts_the_waiting_frame_and_drops_the_waiting_requests(ro
     robot.wait(lambda: gate.stamps)
     send(robot)
     waiting = request(60.0)
+    robot.wait(lambda: len(gate.stamps) == 2)
     threading.Timer(0.5, gate.set).start()
     robot.pointmac.trigger_deactivate()
     robot.pointmac.trigger_activate()
     robot.wait(waiting.done)
     assert waiting.result().message == "the node was deactivated"
     assert changes(robot, before) == {"received": 2, "answered": 1, "skipped": 1}
-    assert gate.stamps == [in_hand.header.stamp.sec]
+    assert gate.stamps == [in_hand.header.stamp.sec, waiting.stamp]
     assert robot.heard["objects"][-1].state == robot.heard["objects"][-1].STALE
 
 
 def test_diagnostics_say_when_the_budget_keeps_leaving_no_room_to_adapt(robot, monkeypatch):
-    def without_steps(pipeline, frame, *rest):
-        pipeline.settings = replace(pipeline.settings, steps=0)
-        return PROCESS(pipeline, frame, *rest)
+    def without_steps(pipeline, frame, arrival, settings):
+        return PROCESS(pipeline, frame, arrival=arrival, settings=replace(settings, steps=0))
 
     def warns_after(*frames):
         for frame in frames:
             robot.ask(robot.cloud(frame))
         return "no room to adapt" in robot.fresh_diagnosis()[0].message
 
-    set_parameters(robot, steps=2)
+    set_parameters(robot, steps=2, tracking=False)
     with monkeypatch.context() as patch:
-        patch.setattr(Pipeline, "process", without_steps)
+        patch.setattr(Pipeline, "complete", without_steps)
         assert not warns_after(*4 * [CAN], Frame(np.zeros((0, 3))), Frame(CAN.points[:3]))
         assert warns_after(CAN)
     assert not warns_after(CAN)
     assert 0 < float(robot.diagnosis()[1]["mean steps"]) < 2
-    set_parameters(robot, steps=0)
+    set_parameters(robot, steps=0, tracking=True)
 
 
 def test_non_finite_points_and_the_input_rate_are_reported(robot):
@@ -256,40 +256,55 @@ def test_a_cloud_of_ten_megabytes_arrives_when_input_is_reliable(robot):
     assert item.status == item.COMPLETED
 
 
-def test_a_best_effort_driver_is_heard_by_default_and_answered_reliably():
-    from rclpy.qos import qos_profile_sensor_data
+def test_by_default_the_subscription_matches_its_publishers():
+    from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 
-    from pointmac_ros.pipeline.settings import Settings
+    def subscribed_as(policy):
+        found = robot.node.get_subscriptions_info_by_topic(robot.input.topic_name)
+        return [info.qos_profile.reliability for info in found] == [policy]
 
     with hosting(reliability=Settings().reliability) as robot:
+        vga = Frame(np.r_[CAN.points, np.full((640 * 480, 3), np.nan)])
+        assert robot.ask(robot.cloud(vga))[0].width > len(CAN.points)
+        assert subscribed_as(ReliabilityPolicy.RELIABLE)
+        reliable = robot.input
         robot.input = robot.node.create_publisher(
-            robot.input.msg_type, "clusters", qos_profile_sensor_data
+            reliable.msg_type, "clusters", qos_profile_sensor_data
         )
         assert robot.ask(robot.cloud(CAN))[0].width > len(CAN.points)
+        robot.node.destroy_publisher(robot.input)
+        robot.input = reliable
+        robot.wait(lambda: subscribed_as(ReliabilityPolicy.RELIABLE), 30)
 
 
-def test_frames_that_never_pair_are_counted():
-    pytest.importorskip("message_filters", reason="message_filters is not among the ROS wheels")
-    from sensor_msgs.msg import PointCloud2
+def test_a_raw_frame_with_no_table_is_answered_and_is_not_malformed():
+    bush = Frame(np.random.default_rng(0).uniform([0.4, -0.3, -0.3], [1, 0.3, 0.3], (5000, 3)))
+    with hosting(input="raw", cloud="clusters", input_timeout=0) as robot:
+        robot.ask(robot.cloud(Frame(np.zeros((0, 3)))))
+        before = robot.counts()
+        robot.input.publish(robot.cloud(bush))
+        (answer,) = robot.wait(lambda: [m for m in robot.heard["objects"] if m.state == m.FAILED])
+        assert "no table or ground" in answer.detail
+        assert changes(robot, before) == {"received": 1, "failed": 1}
 
-    from pointmac_ros.pipeline.settings import Settings
-    from pointmac_ros.ros.pairing import Pairing
 
-    paired, unpaired = [], []
-    pairing = Pairing(Settings(), lambda a, _: paired.append(a.header.stamp.sec), unpaired.append)
+def test_a_request_in_hand_holds_up_neither_frames_nor_going_stale(robot, monkeypatch):
+    release = threading.Event()
 
-    def add(side, *seconds):
-        for sec in seconds:
-            message = PointCloud2()
-            message.header.stamp.sec = sec
-            pairing.add(side, message)
+    def slow_for_requests(pipeline, frame, arrival, settings):
+        assert settings.tracking or release.wait(120)
+        return PROCESS(pipeline, frame, arrival=arrival, settings=settings)
 
-    add(0, 1, 2, 3), add(1, 3)
-    assert (paired, sum(unpaired)) == ([3], 2)
-    add(0, *range(4, 44))  # ten more than the queue holds
-    assert sum(unpaired) == 12
-    add(0, 1), add(1, 1)  # a bag loops
-    assert (paired, sum(unpaired)) == ([3, 1], 42)
+    monkeypatch.setattr(Pipeline, "complete", slow_for_requests)
+    reply = requester(robot)(120.0)
+    robot.ask(robot.cloud(CAN))
+    set_parameters(robot, input_timeout=0.1)
+    robot.wait(lambda: robot.heard["objects"][-1].detail == "input has stopped", 60)
+    set_parameters(robot, input_timeout=0.0)
+    assert not reply.done()
+    release.set()
+    robot.wait(reply.done)
+    assert reply.result().success
 
 
 def holdings(node):

@@ -100,7 +100,6 @@ def test_a_wrong_parameter_stops_start_up_with_one_line(tmp_path, parameters, ca
     [
         ({"input": "autoware"}, "tier4_perception_msgs"),
         ({"input": "depth_yolo"}, "yolo_msgs"),
-        ({"input": "depth_mask"}, "message_filters"),
         ({"publish_detections": True}, "vision_msgs"),
         ({"planning_scene": True, "fixed_frame": "world"}, "moveit_msgs"),
     ],

@@ -85,7 +85,7 @@ class Feeder:
 
 
 def messages_for(input):
-    needed("tf2_ros"), needed("message_filters")
+
     return list(map(real, TYPES[input], feeds.feeds(SHOT, SHAPES)[input]))
 
 
@@ -165,7 +165,7 @@ def test_the_planning_scene_follows_a_pick(tmp_path, shape):
     with running(tmp_path, node_command(ignore_labels=[0], **COMMON | scene)) as robot:
 
         def look():
-            return robot.ask(robot.cloud(SHOT.frame()))[1].objects
+            return robot.ask(robot.cloud(SHOT.cloud()))[1].objects
 
         place_camera(robot)
         assert [item.collision_id for item in look()] == ["", ""]
@@ -200,7 +200,7 @@ def test_the_example_picks_a_grasp(tmp_path):
         place_camera(robot)
         with subprocess.Popen([*example, "--ros-args", "-r", namespace], cwd=tmp_path) as picker:
             try:
-                robot.wait(lambda: robot.ask(robot.cloud(SHOT.frame())) and heard)
+                robot.wait(lambda: robot.ask(robot.cloud(SHOT.cloud())) and heard)
             finally:
                 picker.kill()
     widths = [np.linalg.norm(np.subtract(*map(vector_of, m.points))) for m in heard[-1].markers[1:]]

@@ -8,8 +8,9 @@ from robot import node_command, running
 from scans import SENSOR, can, mean_distance, seen
 from scipy.spatial.transform import Rotation
 
+from pointmac_ros.formats.records import vectors
 from pointmac_ros.messages.pointcloud2 import view_cloud
-from pointmac_ros.messages.records import COMPLETED_POINT, vectors
+from pointmac_ros.messages.records import COMPLETED_POINT
 from pointmac_ros.pipeline.frame import Frame
 
 CAN = Frame(seen(can()) - SENSOR)
@@ -108,6 +109,7 @@ def test_malformed_messages_are_dropped_with_a_throttled_line_for_each_cause(rob
     assert robot.log.count("dropped a frame") == 2
     assert robot.ask(robot.cloud(CAN))[0].width > len(CAN.points)
     assert not robot.answer(short)
+    assert {m.state for m in robot.heard["objects"] if m.header == short.header} == {2}
 
 
 def test_a_flood_skips_to_the_newest_frame(robot):
@@ -148,7 +150,7 @@ def test_gravity_and_the_sensor_come_from_tf(tmp_path):
         broadcaster = tf2_ros.StaticTransformBroadcaster(robot.node)
         broadcaster.sendTransform(transform)
         level = vectors(records_of(robot.ask(robot.cloud(CAN, "level"))[0]))
-        tilted = replace(CAN, points=turn.apply(CAN.points) + shift)
+        tilted = replace(CAN, data=turn.apply(CAN.points) + shift)
 
         def error():
             found = vectors(records_of(robot.ask(robot.cloud(tilted, "tilted"))[0]))

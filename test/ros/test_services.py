@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from robot import node_command, running
+from robot import hosting, node_command, running
 from scans import SENSOR, can, seen
 
 from pointmac_ros.pipeline.frame import Frame
@@ -50,7 +50,23 @@ def test_without_a_cloud_it_waits_for_a_frame_stamped_after_the_request(robot):
     robot.node.destroy_timer(timer)
     assert (late.success, "before the request" in late.message) == (False, True)
     assert (reply.points.header.stamp.sec, reply.points.header.stamp.nanosec) >= asked
-    assert reply.objects.objects[0].steps == 1
+    (asked_for,), streamed = reply.objects.objects, robot.heard["objects"]
+    assert (asked_for.steps, asked_for.id) == (1, streamed[-1].objects[0].id)
+    assert {(item.status, item.steps) for m in streamed for item in m.objects} == {(0, 0)}
+
+
+def test_a_hasty_or_expired_request_leaves_the_stream_its_own_budget(robot):
+    from pointmac_ros.srv import Complete
+
+    client = robot.node.create_client(Complete, "pointmac/complete")
+    robot.wait(client.service_is_ready)
+    for count, request in enumerate(3 * [{"timeout": 0.01}, {"budget_ms": 0.001}]):
+        reply = client.call_async(Complete.Request(**request))
+        robot.pause(0.02)
+        cloud = robot.cloud(CAN, f"frame{count}")  # another frame, so that no shape is kept
+        cloud.header.stamp = robot.node.get_clock().now().to_msg()
+        assert [item.status for item in robot.ask(cloud)[1].objects] == [0]
+        robot.wait(reply.done)
 
 
 def test_a_wrong_request_says_why(robot):
@@ -74,7 +90,7 @@ def test_work_for_a_request_ends_with_its_timeout():
 
 
 def test_ids_and_velocity_reach_the_message(robot):
-    frames = [replace(CAN, points=CAN.points + np.array([0, 0.02 * n, 0])) for n in range(5)]
+    frames = [replace(CAN, data=CAN.points + np.array([0, 0.02 * n, 0])) for n in range(5)]
     items = [robot.ask(robot.cloud(frame))[1].objects[0] for frame in frames]
     assert len({item.id for item in items}) == 1
     assert items[-1].velocity.twist.linear.y == pytest.approx(0.02, abs=0.01)
@@ -108,3 +124,22 @@ def test_clouds_of_one_cluster_each_are_answered_as_one_frame(tmp_path):
             cloud.header.stamp.sec, cloud.header.stamp.nanosec = 50, 1_000_000 * index
             robot.input.publish(cloud)
         assert len(robot.wait(lambda: robot.answer(clouds[0]))[1].objects) == 3
+
+
+def test_parts_are_published_and_grasps_are_served_and_drawn(tmp_path):
+    from pointmac_ros.msg import RecognisedParts
+    from pointmac_ros.srv import FindGrasps
+    from visualization_msgs.msg import MarkerArray
+
+    np.save(tmp_path / "tin.npy", can(radius=0.03)[0])
+    with hosting(parts=str(tmp_path), gravity_frame="camera", input_timeout=0) as robot:
+        parts, drawn = [], []
+        robot.node.create_subscription(RecognisedParts, "pointmac/parts", parts.append, 5)
+        robot.node.create_subscription(MarkerArray, "pointmac/grasp_markers", drawn.append, 5)
+        assert "no valid answer" in robot.call(FindGrasps, "find_grasps").message
+        robot.wait(lambda: robot.ask(robot.cloud(Frame(seen(can(radius=0.03)) - SENSOR))) and parts)
+        assert [(part.id, part.name) for part in parts[-1].parts] == [(1, "tin")]
+        best, *others = robot.call(FindGrasps, "find_grasps").grasps
+        assert (best.id, best.pose.header.frame_id, 0.06 < best.width < 0.09) == (1, "camera", True)
+        assert len(robot.wait(lambda: drawn)[0].markers) == 2 + len(others)
+        assert "above 0" in robot.call(FindGrasps, "find_grasps", opening=0.0).message
