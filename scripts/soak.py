@@ -32,14 +32,14 @@ require_ros()
 from pointmac_ros.msg import CompletedObjects
 from pointmac_ros.srv import Complete
 
+from pointmac_ros.formats.records import vectors
 from pointmac_ros.geometry.arrays import Floats, unit
 from pointmac_ros.messages.pointcloud2 import view_cloud
-from pointmac_ros.messages.records import labelled_records, vectors
+from pointmac_ros.messages.records import labelled_records
 from pointmac_ros.pipeline.frame import Frame
-from pointmac_ros.ros.client import FRAME_ID
+from pointmac_ros.ros.client import FRAME_ID, private_process
+from pointmac_ros.ros.health import OUTCOMES
 from pointmac_ros.ros.outputs import cloud_of
-from pointmac_ros.ros.process import private_process
-from pointmac_ros.ros.tally import FATES
 
 TABLE_HEIGHT = -0.4  # metres, from the sensor
 LONGEST_SESSION = 30.0  # seconds between the publisher's restarts
@@ -172,7 +172,7 @@ class Soak:
             self._spin_for(1 / rate)
 
     def _all_counted(self) -> bool:
-        return self.sent == sum(self.counts[name] for name in ("lost", *FATES))
+        return self.sent == sum(self.counts[name] for name in ("lost", *OUTCOMES))
 
     def _spin_for(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -220,7 +220,7 @@ def judge(soak: Soak, status: int, megabytes: float) -> list[str]:
     checks = {
         f"SIGINT ended the node with status {status}": status == 0,
         "frames failed": not counts["failed"],
-        "frames are unaccounted for": counts["received"] == sum(counts[name] for name in FATES),
+        "frames are unaccounted for": counts["received"] == sum(counts[name] for name in OUTCOMES),
         "the answers differ from their count": soak.heard == counts["answered"],
         "nothing was completed": soak.completed > 0,
         f"memory grew by over {megabytes:g} MB": after[0] - before[0] <= megabytes,
@@ -247,7 +247,12 @@ def main() -> int:
     arguments = parser.parse_args()
     if not (arguments.seconds > 0 and arguments.rate > 0):
         parser.error("--seconds and --rate must be above 0")
-    parameters = {"ignore_labels": "[0]", "gravity_frame": FRAME_ID, "fixed_frame": FRAME_ID}
+    parameters = {
+        "ignore_labels": "[0]",
+        "reliability": "reliable",
+        "gravity_frame": FRAME_ID,
+        "fixed_frame": FRAME_ID,
+    }
     parameters |= dict(text.partition(":=")[::2] for text in arguments.parameters)
     with private_process(parameters) as (node, process):
         soak = Soak(node, process, arguments.seed)

@@ -8,10 +8,9 @@ import torch
 from torch import nn
 
 from pointmac_ros.bench.scenes import scene
-from pointmac_ros.completion.admission import Sighting, clean, sample_evenly
 from pointmac_ros.completion.cluster import Cluster
 from pointmac_ros.completion.limits import Limits
-from pointmac_ros.completion.normalisation import normalise
+from pointmac_ros.completion.preprocess import clean, normalise, sample_evenly
 from pointmac_ros.model.auxiliary import UPSAMPLING, Corruption
 from pointmac_ros.model.batch import Scans
 from pointmac_ros.model.checkpoint import SHIPPED, load_checkpoint
@@ -35,7 +34,7 @@ def pcn(device: torch.device, factored: bool) -> Work:
     if not factored:
         network.informed, network.fold = _Joined(network.informed), _Joined(network.fold)
     points = torch.rand(1, _PCN_IN, 3, device=device)
-    scans = Scans(points, points, points, points)  # it reads only the first
+    scans = Scans._make([points] * len(Scans._fields))  # it reads only the first
     return torch.inference_mode()(lambda: network(scans).sample(_PCN_OUT).points.cpu())
 
 
@@ -51,7 +50,7 @@ class _Joined(Conditioned):
 
 
 def plain_algorithm(device: torch.device) -> Work:
-    """The usual scene, one object at a time. It gets our cleaning, and is spared restoring."""
+    """The usual scene, one object at a time. It gets our cleaning, and is spared postprocessing."""
     network, clusters = load_checkpoint(SHIPPED).to(device), scene()
     assert isinstance(network, GuidedPointMAC)
     return lambda: [adapt_plainly(network, cluster, device) for cluster in clusters]
@@ -60,7 +59,7 @@ def plain_algorithm(device: torch.device) -> Work:
 def adapt_plainly(network: GuidedPointMAC, cluster: Cluster, device: torch.device) -> torch.Tensor:
     """Algorithm 1 on our losses: copy the encoder, descend on all of it, and decode."""
     config, limits = network.config, Limits()
-    cleaned = clean(Sighting.of(cluster), limits.measured_points)
+    cleaned = clean(cluster, limits.measured_points)
     scans = Scans(*(p.to(device) for p in normalise([sample_evenly(cleaned, config.points)])[0]))
     corruption, aux = Corruption.fixed(config, device), network.bi_aux
     noisy = scans._replace(points=scans.points + corruption.noise)
@@ -72,16 +71,16 @@ def adapt_plainly(network: GuidedPointMAC, cluster: Cluster, device: torch.devic
     )
     target = scans.points[:, : UPSAMPLING * config.tokens]
     for _ in range(config.steps):
-        (centres, tokens), (noisy_centres, noisy_tokens) = encode(scans), encode(noisy)
+        (_, tokens), (noisy_centres, noisy_tokens) = encode(scans), encode(noisy)
         rebuilt = aux.reconstruction(aux.integrator(tokens), scans.points, corruption.mask)
         denoised = aux.denoising(aux.integrator(noisy_tokens), noisy_centres, noisy_tokens)
         losses = torch.stack([_chamfer(rebuilt, target), _chamfer(denoised, target)])
-        geometric = network.consistency(scans, network.decoder(centres, tokens)).sum()
+        geometric = network.consistency(scans, network.decoder(scans, tokens)).sum()
         optimiser.zero_grad()
         (network.log_auxiliary_weight.exp() * losses @ aux.weights() + geometric).backward()
         optimiser.step()
     with torch.no_grad():
-        return network.decoder(*encode(scans)).sample(limits.surface_points).points.cpu()
+        return network.decoder(scans, encode(scans)[1]).sample(limits.surface_points).points.cpu()
 
 
 def _encode(trunk: Trunk, tail: Tail, scans: Scans) -> tuple[torch.Tensor, torch.Tensor]:

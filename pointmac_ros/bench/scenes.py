@@ -25,7 +25,7 @@ def as_frame(clusters: list[Cluster], stamp: float = 0.0) -> Frame:
     counts = [len(cluster.points) for cluster in clusters]
     points = np.concatenate([cluster.points for cluster in clusters])
     labels = np.repeat(np.arange(len(counts)) + 1, counts)
-    return Frame(points, labels, np.zeros(3), _UP, stamp=stamp)
+    return Frame(points, labels, up=_UP, stamp=stamp)
 
 
 def _scan(place: Floats, count: int, rng: np.random.Generator) -> Floats:

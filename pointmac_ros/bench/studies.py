@@ -26,7 +26,7 @@ from pointmac_ros.pipeline.settings import Settings
 Row = dict[str, str | float]
 
 _STEPS = (0, 1, 3, 5)
-_STAGES: tuple[Stage, ...] = ("admit", "answer", "step", "finish")
+_STAGES: tuple[Stage, ...] = ("preprocess", "forward", "step", "output", "postprocess")
 _SHARES = (0.25, 0.5, 0.7, 1.0, 2.0)
 _SIZES = [(n, USUAL_POINTS) for n in (1, 2, 10, 16, 20, 200)]
 _SIZES += [(1, n) for n in (200, 2000, 3000, 30_000, 300_000)]
@@ -142,7 +142,7 @@ def enduring(completer: Completer, frames: int) -> Iterator[Row]:
     scenes = cycle([scene(1 + seed % 2, 300 + 499 * seed, seed) for seed in range(40)])
     for part in range(1, 6):
         for clusters in islice(scenes, 20 * frames):
-            pipeline.process(as_frame(clusters, time.monotonic()), time.monotonic())
+            pipeline.complete(as_frame(clusters, time.monotonic()))
         yield {"frames": 20 * frames * part, "resident MB": megabytes("VmRSS")}
 
 

@@ -9,9 +9,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pointmac_ros.bench.scenes import scene
 from pointmac_ros.bench.timing import timed
-from pointmac_ros.completion.admission import Sighting, sample_evenly
-from pointmac_ros.completion.crew import crew_size, map_together
-from pointmac_ros.completion.normalisation import normalise
+from pointmac_ros.completion.preprocess import normalise, sample_evenly
+from pointmac_ros.completion.thread_pool import map_in_parallel, thread_count
 from pointmac_ros.model.adaptation import begin
 from pointmac_ros.model.checkpoint import SHIPPED, load_checkpoint
 from pointmac_ros.model.fused.matrices import matrix, times
@@ -22,7 +21,7 @@ _TRIES, _PRODUCTS = 7, 100
 def multiply_adds(steps: int) -> float:
     """In one object's matrix products, on the torch path."""
     network = load_checkpoint(SHIPPED)
-    scans, _ = normalise([sample_evenly(Sighting.of(scene(1)[0]), network.config.points)])
+    scans, _ = normalise([sample_evenly(scene(1)[0], network.config.points)])
     with torch.no_grad(), _Counting() as counting:
         adaptation = begin(network, scans)
         for _ in range(steps):
@@ -58,5 +57,7 @@ def _own_rate() -> float:
         for _ in range(_PRODUCTS):
             times(a, b)
 
-    seconds = min(timed(partial(map_together, multiply, range(crew_size()))) for _ in range(_TRIES))
-    return crew_size() * _PRODUCTS * a.size * b.shape[1] / seconds
+    seconds = min(
+        timed(partial(map_in_parallel, multiply, range(thread_count()))) for _ in range(_TRIES)
+    )
+    return thread_count() * _PRODUCTS * a.size * b.shape[1] / seconds

@@ -51,23 +51,21 @@ def run(arguments: argparse.Namespace) -> int:
     from pointmac_ros.training.evaluation.ablation import compare, tables, train_variants
     from pointmac_ros.training.evaluation.cases import read_scans, read_views, shows_unseen_families
     from pointmac_ros.training.evaluation.scoring import donors, varied
-    from pointmac_ros.training.optimiser import require_muon
     from pointmac_ros.training.run import Run
 
-    require_muon()
     folder, asked = arguments.out, asked_of(arguments)
     real = {path.resolve().name: read_scans(path) for path in arguments.scans}
     if len(real) < len(arguments.scans):
         raise InputError("the folders of --scans name the report's columns, so they must differ")
     with machine_for(arguments) as machine:
-        with machine.team.leader_first():
+        with machine.group.leader_first():
             joint = Run(folder, Recipe.for_run(folder, asked, _SHORT_RUN, changeable=()))
             data = joint.prepare(torch.get_num_threads())
         views = read_views(folder, joint.recipe.validation_views)
         for cases in (views, *real.values()):
             donors([case.subject for case in cases])  # refuses a lone object now, not in an hour
         train_variants(joint, data, machine)
-    if not machine.team.leads:
+    if not machine.group.leads:
         return 0
     novelty = "unseen families" if shows_unseen_families(folder) else "new procedural shapes"
     sets = [(novelty, views, False), ("under shift", varied(views, True, 1), False)]
@@ -75,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
     figures = {}
     for name, cases, in_metres in sets:
         log.info("scoring: %s", name)
-        figures[name] = compare(folder, cases, in_metres, machine.team.device)
+        figures[name] = compare(folder, cases, in_metres, machine.group.device)
     write_atomically(
         folder / "ablation.json", json.dumps(figures, indent=2, default=asdict).encode()
     )

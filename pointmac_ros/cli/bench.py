@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,20 @@ if TYPE_CHECKING:
     from pointmac_ros.bench.studies import Row
     from pointmac_ros.completion.completer import Completer
 
-_PARTS = ("baselines", "stages", "sizes", "budgets", "start", "node", "memory")
+_PARTS = (
+    "baselines",
+    "stages",
+    "sizes",
+    "budgets",
+    "start",
+    "node",
+    "frame",
+    "live",
+    "live-node",
+    "changes",
+    "parts",
+    "memory",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pointmac_ros.bench import studies
+    from pointmac_ros.bench import live, recognition, studies
     from pointmac_ros.bench.machine import describe
     from pointmac_ros.completion.completer import Completer
 
@@ -47,6 +60,11 @@ def run(arguments: argparse.Namespace) -> int:
         "budgets": studies.under_budget,
         "start": studies.starting,
         "node": _through_node,
+        "frame": live.frame_cost,
+        "live": live.live,
+        "live-node": _live_through_node,
+        "changes": live.changes,
+        "parts": recognition.recognition,
         "memory": studies.enduring,
     }
     completer = Completer.load(device=device_for(arguments))
@@ -66,10 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _through_node(completer: "Completer", frames: int) -> Iterator["Row"]:
     """From publishing a frame to receiving its objects, with three steps and no budget."""
-    try:
-        require_ros()
-    except InputError as error:
-        print(f"Not run: {error}")
+    if not _has_ros():
         return
     import torch
 
@@ -77,5 +92,47 @@ def _through_node(completer: "Completer", frames: int) -> Iterator["Row"]:
     from pointmac_ros.ros.client import FRAME_ID, private_node
 
     parameters = {"device": str(completer.device), "threads": str(torch.get_num_threads())}
-    with private_node(parameters | {"budget_ms": "0.0", "gravity_frame": FRAME_ID}) as client:
+    with private_node(
+        parameters | {"budget_ms": "0.0", "tracking": "false", "gravity_frame": FRAME_ID}
+    ) as client:
         yield from through_node(completer, frames, lambda frame: client.ask(frame)[1])
+
+
+def _live_through_node(completer: "Completer", frames: int) -> Iterator["Row"]:
+    """The same through a node with its defaults, from publishing to receiving."""
+    if not _has_ros():
+        return
+    from pointmac_ros.bench import live, streams
+    from pointmac_ros.messages.geometry import vector_of
+    from pointmac_ros.ros.client import private_node
+
+    def play(shots: Sequence[streams.Shot]) -> list[live.Reply]:
+        with private_node({"device": str(completer.device), "input": "depth_mask"}) as client:
+            replies = client.play([shot.frame(0) for shot in shots], streams.RATE)
+        return [
+            reply
+            and (
+                reply[0],
+                [
+                    live.Seen(
+                        o.source_label,
+                        o.id,
+                        o.status == o.COMPLETED,
+                        vector_of(o.box_size).tolist(),
+                    )
+                    for o in reply[1].objects
+                ],
+            )
+            for reply in replies
+        ]
+
+    yield from live.steadiness(frames, play)
+
+
+def _has_ros() -> bool:
+    try:
+        require_ros()
+    except InputError as error:
+        print(f"Not run: {error}")
+        return False
+    return True

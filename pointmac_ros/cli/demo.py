@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import signal
-import sys
 from pathlib import Path
 
 from pointmac_ros.cli.options import add_device_options, at_least
@@ -17,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "scene",
         nargs="?",
         type=Path,
-        help="a labelled cloud file, in metres (default: a simulated tabletop)",
+        help="a labelled cloud file, in metres (default: a simulated, crowded table)",
     )
     parser.add_argument(
         "--picture",
@@ -48,18 +46,17 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--picture must name a .png file, not {arguments.picture}")
     require_apart(arguments.picture, filter(None, (arguments.scene, arguments.checkpoint)))
     require_ros()
-    from pointmac_ros.cli.demo_report import draw, print_report
-    from pointmac_ros.cli.demo_scene import load_scene
-    from pointmac_ros.ros.client import FRAME_ID, private_node
+    from pointmac_ros.cli.demo_scene import draw, load_scene, print_report
+    from pointmac_ros.ros.client import private_node
 
     scene = load_scene(arguments.scene, arguments.seed, arguments.ignore_labels)
     parameters = {
         "checkpoint": arguments.checkpoint and str(arguments.checkpoint),
         "ignore_labels": scene.ignored,
-        "gravity_frame": None if scene.frame.up is None else FRAME_ID,
+        "tracking": False,  # so that each frame's latency is that of completing it
+        "input": "labels" if arguments.scene else "depth_mask",
         **{name: getattr(arguments, name) for name in ("device", "threads", "steps", "budget_ms")},
     }
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwinding stops the node too
     # JSON is YAML, and quotes whatever a path may hold.
     given = {k: json.dumps(v, ensure_ascii=False) for k, v in parameters.items() if v is not None}
     with private_node(given) as client:

@@ -13,12 +13,13 @@ from pointmac_ros.ros.environment import require_ros
 _OPTIONAL = {
     "launch_ros": "ros2 launch",
     "tf2_ros": "up, sensor position and the fixed frame, from tf",
-    "message_filters": "inputs of several topics",
     "vision_msgs": "input boxes, and publish_detections",
     "moveit_msgs": "planning_scene",
     "yolo_msgs": "input depth_yolo",
     "tier4_perception_msgs": "input autoware",
     "open3d": "the demo's scene, training data and --show",
+    "PIL": "depth images and compressed topics",
+    "mujoco": "cluttered scenes for training, and the pick cell",
     "pypcd4": "PCD files",
     "rosbags": "bags",
     "matplotlib": "pictures",
@@ -33,6 +34,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=round(Settings.budget_ms),
         help="the budget to try (default: the node's, %(default)s)",
     )
+    parser.add_argument(
+        "--compile-only", action="store_true", help="only fill the cache of CPU kernels"
+    )
     add_device_options(parser)
 
 
@@ -41,8 +45,12 @@ def run(arguments: argparse.Namespace) -> int:
     from pointmac_ros.bench.scenes import USUAL_POINTS, scene
     from pointmac_ros.bench.studies import bought
     from pointmac_ros.completion.completer import Completer
+    from pointmac_ros.pipeline.pipeline import Pipeline
 
     device = device_for(arguments)
+    Pipeline.load(device=str(device)).warm_up()
+    if arguments.compile_only:
+        return 0
     print_pairs(describe(device) | {"ROS 2": _ros()})
     print()
     print_pairs(
@@ -56,6 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     completer = Completer.load(device=device)
     completer.warm_up()
+    print(f"The network runs as {completer.backend.name}.")
     rows = [bought(completer, scene(n), arguments.budget_ms, _FRAMES) for n in _OBJECTS]
     print_figures(
         [

@@ -1,4 +1,4 @@
-"""Score a model on a benchmark, on scans with ground truth, or on a run's validation views."""
+"""Score a model on a benchmark, on scans or frames with ground truth, or on a run's views."""
 
 import argparse
 import json
@@ -14,12 +14,13 @@ from pointmac_ros.files.destinations import require_apart
 from pointmac_ros.training.benchmarks import BENCHMARKS
 
 if TYPE_CHECKING:
+    from pointmac_ros.completion.completer import Completer
     from pointmac_ros.model.network import Network
     from pointmac_ros.training.evaluation.report import Report
 
 _Result = tuple[str, "Report", dict[str, float]]
 """A name, its scores, and how well its uncertainty is calibrated."""
-_OWN_SETS = ("scans", "views")
+_OWN_SETS = ("scans", "frames", "views")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     parser.add_argument("--limit", type=at_least(1), help="score only so many samples, at random")
     parser.add_argument("--reference", type=Path, help="kitti: the PCN set's folder, for MMD")
-    own = parser.add_argument_group("for scans and views")
+    own = parser.add_argument_group("for scans, frames and views")
     own.add_argument("--shift", action="store_true", help="add noise and a hole to every input")
+    own.add_argument("--bleed", action="store_true", help="frames: widen and shift every mask")
     own.add_argument("--swap", action="store_true", help="also adapt each to another's scan")
     own.add_argument(
         "--draws", type=at_least(1), default=1, help="average over so many draws of each's points"
@@ -50,6 +52,10 @@ def run(arguments: argparse.Namespace) -> int:
     own = arguments.set in _OWN_SETS
     if not own and (arguments.shift or arguments.swap or arguments.draws > 1):
         raise InputError("--shift, --swap and --draws are no part of a benchmark's protocol")
+    if arguments.set == "frames" and (arguments.shift or arguments.swap):
+        raise InputError("--shift and --swap are for scans and views; frames take --bleed")
+    if arguments.bleed and arguments.set != "frames":
+        raise InputError("--bleed is for frames only")
     if arguments.reference and arguments.set != "kitti":
         raise InputError("--reference is for kitti only")
     arguments.checkpoint = arguments.checkpoint or SHIPPED
@@ -59,7 +65,8 @@ def run(arguments: argparse.Namespace) -> int:
     arguments.steps = arguments.steps or [network.config.steps]
     figures: dict[str, Any] = {}
     baseline = None
-    for name, report, calibration in (_own_set if own else _benchmark)(network, arguments):
+    scores = _frames if arguments.set == "frames" else _own_set if own else _benchmark
+    for name, report, calibration in scores(network, arguments):
         figures[name] = report.summary()
         print(f"{name}\n\n{report.table()}\n")
         if baseline:
@@ -101,21 +108,37 @@ def _benchmark(network: "Network", arguments: argparse.Namespace) -> Iterator[_R
 
 
 def _own_set(network: "Network", arguments: argparse.Namespace) -> Iterator[_Result]:
-    from pointmac_ros.completion.completer import Completer
-    from pointmac_ros.completion.limits import Limits
-    from pointmac_ros.model.checkpoint import require_unposed
     from pointmac_ros.training.evaluation import scoring
     from pointmac_ros.training.evaluation.cases import read_scans, read_views
 
-    require_unposed(network, arguments.checkpoint)
-    real, device = arguments.set == "scans", next(network.parameters()).device
+    real, completer = arguments.set == "scans", _completer(network, arguments.checkpoint)
     cases = (read_scans if real else read_views)(arguments.folder, arguments.limit)
     cases = scoring.varied(cases, arguments.shift, arguments.draws)
-    completer = Completer(network, device, Limits())
     for steps in arguments.steps:
         results = scoring.complete_all(completer, cases, steps)
         calibration = scoring.calibration(cases, results)
         yield f"steps={steps}", scoring.score(cases, results, real), calibration
         if arguments.swap and steps:
-            swapped = scoring.complete_swapped(network, device, cases, results)
+            swapped = scoring.complete_swapped(network, completer.device, cases, results)
             yield f"steps={steps}, on another's scan", scoring.score(cases, swapped, real), {}
+
+
+def _frames(network: "Network", arguments: argparse.Namespace) -> Iterator[_Result]:
+    from pointmac_ros.training.evaluation.frames import complete_frames, read_frames
+    from pointmac_ros.training.evaluation.scoring import calibration, score
+
+    completer = _completer(network, arguments.checkpoint)
+    frames = read_frames(arguments.folder, arguments.limit)
+    for steps in arguments.steps:
+        pairs = complete_frames(completer, frames, steps, arguments.bleed, arguments.draws)
+        cases, results = zip(*pairs, strict=True)
+        yield f"steps={steps}", score(cases, results, in_metres=True), calibration(cases, results)
+
+
+def _completer(network: "Network", path: Path) -> "Completer":
+    from pointmac_ros.completion.completer import Completer
+    from pointmac_ros.completion.limits import Limits
+    from pointmac_ros.model.checkpoint import require_unposed
+
+    require_unposed(network, path)
+    return Completer(network, next(network.parameters()).device, Limits())

@@ -4,14 +4,28 @@ import argparse
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
-from pointmac_ros.cli import ablate, bench, complete, demo, doctor, evaluate, node, train
-from pointmac_ros.errors import InputError, one_line
+from pointmac_ros.cli import (
+    ablate,
+    bench,
+    complete,
+    demo,
+    doctor,
+    evaluate,
+    node,
+    parts,
+    pick,
+    train,
+)
+from pointmac_ros.errors import InputError, in_options, one_line, stopping_on_signals
 
 _COMMANDS = {
     "demo": demo,
     "complete": complete,
     "node": node,
+    "parts": parts,
+    "pick": pick,
     "train": train,
     "evaluate": evaluate,
     "ablate": ablate,
@@ -22,6 +36,7 @@ _TOOLS = (
     "h5py",
     "matplotlib",
     "open3d",
+    "PIL",
     "pydantic",
     "pypcd4",
     "rosbags",
@@ -45,15 +60,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         logging.basicConfig(format="%(message)s")
         logging.getLogger("pointmac_ros").setLevel(logging.INFO)
     try:
-        return _COMMANDS[arguments.command].run(arguments)
+        with nullcontext() if arguments.command == "node" else stopping_on_signals():
+            return _COMMANDS[arguments.command].run(arguments)
     except (InputError, OSError) as error:
-        problem = str(error)
+        problem = in_options(str(error)) if arguments.command == "complete" else str(error)
     except ImportError as error:
         problem = _explain(error)
     except MemoryError:
         problem = "there is not enough memory for this input"
     except KeyboardInterrupt:
         return 130
+    except SystemExit as stop:
+        return stop.code if isinstance(stop.code, int) else 1
     print(f"pointmac: {problem}", file=sys.stderr)
     return 1
 
@@ -64,4 +82,6 @@ def _explain(error: ImportError) -> str:
         advice = (
             "this command needs the tools extra: pip install '.[tools]', in the project's folder"
         )
+    elif error.name == "mujoco":
+        advice = "this command needs the physics extra: pip install '.[physics]'"
     return f"{one_line(error)} under {sys.executable}; {advice}"

@@ -66,15 +66,15 @@ def machine_for(arguments: argparse.Namespace) -> Iterator["Machine"]:
     import torch
     from tqdm.contrib.logging import logging_redirect_tqdm
 
-    from pointmac_ros.training.team import joined_team
+    from pointmac_ros.training.process_group import joined_group
     from pointmac_ros.training.trainer import Machine
 
-    with joined_team(device_for(arguments)) as team, logging_redirect_tqdm():
-        if not team.leads:
+    with joined_group(device_for(arguments)) as group, logging_redirect_tqdm():
+        if not group.leads:
             logging.disable(logging.INFO)
-        cuda, bfloat16, loaders = team.device.type == "cuda", arguments.bfloat16, arguments.loaders
+        cuda, bfloat16, loaders = group.device.type == "cuda", arguments.bfloat16, arguments.loaders
         if bfloat16 is None:
             bfloat16 = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
         if loaders is None:
-            loaders = min(8, (os.cpu_count() or 1) // team.size - 1) if cuda else 0
-        yield Machine(team, bfloat16, max(loaders, 0), arguments.save_every)
+            loaders = min(8, (os.cpu_count() or 1) // group.size - 1) if cuda else 0
+        yield Machine(group, bfloat16, max(loaders, 0), arguments.save_every)

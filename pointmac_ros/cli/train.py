@@ -53,15 +53,12 @@ def asked_of(arguments: argparse.Namespace) -> dict[str, Any]:
 def run(arguments: argparse.Namespace) -> int:
     import torch
 
-    from pointmac_ros.training.optimiser import require_muon
     from pointmac_ros.training.run import Run
     from pointmac_ros.training.trainer import Trainer
 
     asked = asked_of(arguments)
-    if not arguments.prepare_only:
-        require_muon()
     with machine_for(arguments) as machine:
-        with machine.team.leader_first():
+        with machine.group.leader_first():
             defaults = FINE_TUNING if "start" in asked else {}
             recipe = Recipe.for_run(arguments.out, asked, defaults, changeable=("steps", "data"))
             run = Run(arguments.out, recipe)
@@ -69,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.prepare_only:
             log.info("prepared %s; train with --out and no other option", run.folder)
             return 0
-        log.info("training on %s", machine.team.device)
+        log.info("training on %s", machine.group.device)
         Trainer(run, machine).train(training, validation)
     log.info("wrote %s", run.checkpoint)
     return 0
