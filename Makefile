@@ -29,5 +29,6 @@ $(VENV)/prepared: scripts/setup_environment.py requirements/ros-wheels.txt
 # Not an editable install, which would lack the generated messages.
 $(VENV)/installed: $(VENV)/prepared $(SOURCES)
 	@rm -rf build/lib*
-	$(BIN)/python -m pip install --quiet -c $(VENV)/constraints.txt '.[tools,test]'
+	$(BIN)/python -m pip install --quiet -c $(VENV)/constraints.txt '.[tools,physics,test]'
+	$(BIN)/pointmac doctor --compile-only
 	@touch $@

@@ -30,9 +30,12 @@ def dependencies() -> list[str]:
     """No bounds on torch or NumPy, so that pip keeps the ones that are there."""
     probe = [sys.executable, "-c", "import numpy; print(numpy.__version__)"]
     numpy = subprocess.run(probe, env=outside_isolation(), capture_output=True, text=True).stdout
-    # A later Numba would make pip replace Humble's NumPy.
-    numba = "numba>=0.57,<0.58" if numpy.startswith("1.21.") else "numba>=0.57"
-    return [numba, "numpy", "safetensors", "torch"]
+    # With Humble's NumPy, a later Numba would make pip replace it, and a later trimesh fails.
+    humble = ["numba<0.58", "trimesh<4.12"] * numpy.startswith("1.21.")
+    # Numba fails on import beside an older coverage, such as that of Ubuntu 24.04.
+    probe = [sys.executable, "-c", "import coverage"]
+    found = subprocess.run(probe, env=outside_isolation(), capture_output=True).returncode == 0
+    return ["numba>=0.57", "numpy", "safetensors", "torch", *humble, *["coverage>=7.6.1"] * found]
 
 
 class BuildWithDefinitions(build_py):

@@ -74,6 +74,8 @@ def main(folder: Path) -> None:
     )
     ros = [] if sourced else ["-r", str(ROOT / "requirements/ros-wheels.txt")]
     pip = [str(folder / "bin/python"), "-m", "pip", "install", "--quiet"]
+    # The pip of Ubuntu 22.04 would build an empty package called UNKNOWN.
+    subprocess.run([*pip, "pip>=23.1"], check=True)
     subprocess.run([*pip, "-c", folder / "constraints.txt", "numpy", "torch", *ros], check=True)
 
 
