@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from feeds import header, vector
 
-from pointmac_ros.geometry.rotations import quaternion_of
+from pointmac_ros.geometry.poses import quaternion_of
 
 pytest.importorskip("rosbags", reason="bags need the tools extra")
 from rosbags.highlevel import AnyReader

@@ -6,9 +6,11 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from stage import CAMERA, HEIGHT, WIDTH
 
-from pointmac_ros.geometry.rotations import quaternion_of
+from pointmac_ros.geometry.poses import quaternion_of
+from pointmac_ros.messages.inputs import Reader
 from pointmac_ros.messages.pointcloud2 import fill_cloud
 from pointmac_ros.messages.records import labelled_records
+from pointmac_ros.messages.transforms import Lookup, NoTransformError, Transforms
 from pointmac_ros.pipeline.frame import Frame
 
 CLASSES = {1: "can", 2: "carton"}
@@ -38,6 +40,8 @@ def camera_info(**changes):
     fx, fy, cx, cy = CAMERA
     info = {"k": [fx, 0, cx, 0, fy, cy, 0, 0, 1], "p": [0.0] * 12, "binning_x": 0, "binning_y": 0}
     info |= {
+        "d": [0.0] * 5,
+        "distortion_model": "plumb_bob",
         "height": HEIGHT,
         "width": WIDTH,
         "roi": Bag(x_offset=0, y_offset=0, height=0, width=0),
@@ -76,7 +80,7 @@ def boxes(shapes):
 
 def feeds(shot, shapes):
     """By input: the messages of one frame."""
-    frame = shot.frame()
+    frame = shot.cloud()
     points, labels = frame.points, frame.labels
     parts = [cloud(points[labels == label]) for label in CLASSES]
     depth = image(shot.depth.astype("f4"), "32FC1")
@@ -92,3 +96,22 @@ def feeds(shot, shapes):
         "boxes": [cloud(points), boxes(shapes)],
         "raw": [cloud(points)],
     }
+
+
+class Known(Transforms):
+    """Transforms that never change."""
+
+    def __init__(self, **poses):
+        self.poses = poses
+
+    def find(self, source, header, wait):
+        if source not in self.poses:
+            raise NoTransformError("it is not known")
+        return self.poses[source]
+
+    def forget(self):
+        pass
+
+
+def read(settings, messages, topic="", **poses):
+    return Reader(settings, Lookup(Known(**poses), messages[0].header), topic).read(messages)

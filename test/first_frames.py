@@ -7,8 +7,6 @@ import feeds
 from numba.core.event import install_recorder
 from stage import CAN, CARTON, pipeline_with, shoot
 
-from pointmac_ros.geometry.poses import Pose
-from pointmac_ros.messages.inputs import Reader
 from pointmac_ros.pipeline.settings import INPUTS
 
 
@@ -20,11 +18,10 @@ def compilations():
     pipeline.warm_up()
     for index, input in enumerate(INPUTS):  # in turn from two sides, so that views are gathered
         shot, feed = shots[index % 2], messages[index % 2][input]
-        settings = pipeline.settings = replace(pipeline.settings, input=input)
-        lookup = {"world": shot.pose.inverse(), "camera": Pose()}.get
-        reader = Reader(settings, feed[0].header, lookup, print)
+        settings = replace(pipeline.settings, input=input)
         with install_recorder("numba:compiler_lock") as recorder:  # held to load from disk too
-            assert len(pipeline.process(reader.read(feed), 0).objects) == 2
+            frame = feeds.read(settings, feed, world=shot.pose.inverse())
+            assert len(pipeline.complete(frame, settings=settings)) == 2
         yield input, len(recorder.buffer)
 
 

@@ -7,8 +7,7 @@ import torch
 from scipy.spatial import KDTree
 
 from pointmac_ros import Cluster
-from pointmac_ros.completion.admission import Sighting, sample_evenly
-from pointmac_ros.completion.normalisation import normalise
+from pointmac_ros.completion.preprocess import normalise, sample_evenly
 from pointmac_ros.model.checkpoint import SHIPPED, load_checkpoint
 from pointmac_ros.model.consistency import misfit
 from pointmac_ros.model.network import build_network
@@ -57,7 +56,7 @@ def mean_distance(source, target):
 
 def training_batch(*shapes):
     """What the network sees of each shape, with its true surface."""
-    scans, frames = normalise([sample_evenly(Sighting.of(cluster_of(s)), 512) for s in shapes])
+    scans, frames = normalise([sample_evenly(cluster_of(s), 512) for s in shapes])
     truths = [
         (frame.to_local(points[:2048]), normals[:2048] @ frame.rotation)
         for (points, normals), frame in zip(shapes, frames, strict=True)

@@ -8,13 +8,13 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from pointmac_ros.geometry.arrays import unit
+from pointmac_ros.geometry.depth_image import Camera
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.pipeline import Pipeline
-from pointmac_ros.pipeline.segmentation.images import Camera, back_project
 from pointmac_ros.pipeline.settings import Settings
-from pointmac_ros.training.simulator.procedural import cuboid
-from pointmac_ros.training.simulator.raycasting import RayCaster
+from pointmac_ros.simulation.procedural import cuboid
+from pointmac_ros.simulation.raycasting import RayCaster
 
 pytest.importorskip("open3d", reason="ray casting needs Open3D")
 HEIGHT, WIDTH = 240, 320
@@ -33,17 +33,23 @@ class Shot(NamedTuple):
 
     def frame(self, stamp=0.0, **changes):
         hints = {"up": self.pose.rotation[2], "to_fixed": self.pose, "stamp": stamp}
-        return replace(back_project(self.depth, self.mask, CAMERA), **hints | changes)
+        return replace(Frame.from_depth(self.depth, CAMERA.matrix, self.mask), **hints | changes)
+
+    def cloud(self, stamp=0.0, **changes):
+        """The same as an unorganised cloud, in which the table's 0 is a label like any other."""
+        image = self.frame(stamp)
+        labels = self.mask.ravel()[image.data.measured()]
+        return replace(image, data=image.points, labels=labels, background=-1, **changes)
 
 
-def shoot(shapes, bearing=0.0, distance=0.7, elevation=30, target=(0, 0, 0.07)):
+def shoot(shapes, bearing=0.0, distance=0.7, elevation=30, target=(0, 0, 0.07), seed=0):
     """Angles are in degrees."""
     back = Rotation.from_euler("yz", [-elevation, bearing], degrees=True).apply([1.0, 0, 0])
     right = unit(np.cross(-back, [0, 0, 1]))
     pose = Pose(np.stack([right, np.cross(-back, right), -back], 1), target + distance * back)
-    rays = back_project(np.ones((HEIGHT, WIDTH)), np.zeros((HEIGHT, WIDTH)), CAMERA).points
+    rays = Frame.from_depth(np.ones((HEIGHT, WIDTH)), CAMERA.matrix).points
     hits = RayCaster([TABLE, *shapes]).cast(pose.translation, unit(rays) @ pose.rotation.T)
-    noise = np.random.default_rng(0).normal(0, 0.0007, len(rays))
+    noise = np.random.default_rng(seed).normal(0, 0.0007, len(rays))
     depth = (hits.ranges * unit(rays)[:, 2] + noise).reshape(HEIGHT, WIDTH)
     mask = np.where(np.isfinite(hits.ranges), hits.shapes, 0).reshape(HEIGHT, WIDTH)
     return Shot(depth, mask.astype(np.int64), pose)
@@ -60,7 +66,7 @@ def surface_of(shape, count=6000):
 
 
 def pipeline_with(**settings):
-    usual = {"budget_ms": 0, "steps": 0, "ignore_labels": [0], "fixed_frame": "world"}
+    usual = {"budget_ms": 0, "steps": 0, "ignore_labels": [0], "fixed_frame": "world", "threads": 1}
     return Pipeline(Settings(device="cpu", **usual | settings))
 
 

@@ -5,7 +5,7 @@ The reports that other files cover:
 - A completion that misses its scan: test_bad_clusters.py.
 - Extensions that will not build: test_kernels.py, whose operators need no build.
 - Depth in the wrong unit; a mask of another size: test_inputs.py.
-- An empty cloud with no step: test_messages.py. An attached object added again: test_scene.py.
+- An empty cloud with no step: test_pointcloud2.py. An attached object added again: test_scene.py.
 - Best-effort and 10 MB input; a looping bag; NaN in a marker: ros/test_faults.py.
 - Incompatible QoS; an obstacle that has left: ros/test_services.py and ros/test_node.py.
 - Stamps that never pair; a target sent as a named collision object: ros/test_neighbours.py.
@@ -18,7 +18,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace as Bag
@@ -30,7 +29,6 @@ from scans import HINTS, SENSOR, block, can, mean_distance, seen
 from scipy.spatial.transform import Rotation
 
 from pointmac_ros import Cluster
-from pointmac_ros.completion.admission import Sighting
 from pointmac_ros.messages.pointcloud2 import fill_cloud, view_cloud
 from pointmac_ros.messages.records import COMPLETED_POINT, frame_of
 from pointmac_ros.pipeline.frame import Frame
@@ -42,11 +40,11 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_training_normalises_a_crop_without_knowing_the_whole_shape():
-    crop = Sighting.of(Cluster(seen(can())[:512], **HINTS))
+    crop = Cluster(seen(can())[:512], **HINTS)
 
     def batch_with(truth):
         views = Views([], exact=True)
-        views.as_simulated = lambda _: Example(crop, *truth, diagonal=0.2)
+        views.as_simulated = lambda _: (Example(crop, *truth), 0.2)
         return views.batch([0], np.random.default_rng(0))
 
     short, tall = batch_with(can(256)), batch_with(can(256, height=0.6))
@@ -103,8 +101,8 @@ def test_adapting_frame_after_frame_keeps_no_graph_and_no_memory():
 
     def held_after(stamps):
         for stamp in stamps:  # every fifth frame shows a new object
-            frame = Frame(scan + np.array([0, stamp // 5 % 4, 0]), stamp=stamp / 10)
-            assert pipeline.process(frame, time.monotonic()).objects[0].completion.steps == 1
+            frame = Frame(scan + np.array([0, stamp // 5 % 4, 0]), stamp=stamp / 10).as_one_object()
+            assert pipeline.complete(frame)[0].completion.steps == 1
         gc.collect()
         tensors = [o for o in gc.get_objects() if issubclass(type(o), torch.Tensor)]
         return len(tensors), tracemalloc.get_traced_memory()[0]
@@ -133,7 +131,7 @@ def test_a_padded_cloud_of_mixed_types_that_is_not_as_dense_as_it_claims():
     scan = (seen(can(600)) - SENSOR).astype("f4")
     cloud = driver_cloud(np.r_[[[np.inf, 0, 0], [0, np.nan, 0]], scan, [[0, 0, -np.inf]]])
     pipeline = Pipeline(Settings(device="cpu", budget_ms=0, steps=0))
-    (item,) = pipeline.process(frame_of(view_cloud(cloud)), time.monotonic()).objects
+    (item,) = pipeline.complete(frame_of(view_cloud(cloud)))
     result = item.completion
     assert (result.status, np.isfinite(result.points).all()) == ("completed", True)
     assert mean_distance(result.points[result.observed], scan) == 0

@@ -12,10 +12,29 @@ import pytest
 import pointmac_ros
 
 ROOT = Path(__file__).parents[1]
-TIERS = {"geometry": 1, "model": 2, "completion": 3, "pipeline": 4, "messages": 5, "files": 6}
-TIERS |= {"ros": 7, "training": 7, "bench": 7, "cli": 8}
-TIERS |= {"errors": 0, "atomic": 0, "tensor_files": 0.5}
-NOT_THE_CORES = ["rclpy", "open3d", "scipy", "matplotlib", "pypcd4", "tqdm"]
+TIERS = {
+    package: tier
+    for tier, packages in enumerate(
+        [
+            "errors progress",
+            "atomic",
+            "tensor_files",
+            "geometry",
+            "model",
+            "completion",
+            "formats",
+            "parts",
+            "pipeline",
+            "messages simulation",
+            "grasping",
+            "files",
+            "ros training bench",
+            "cli",
+        ]
+    )
+    for package in packages.split()
+}
+NOT_THE_CORES = ["rclpy", "open3d", "scipy", "matplotlib", "pypcd4", "tqdm", "PIL", "mujoco"]
 ROS = re.compile(r"rclpy|tf2_ros|\w+_(msgs|srvs|interfaces)|pointmac_ros\.(msg|srv)")
 
 
@@ -51,8 +70,8 @@ def run_without(modules, code):
 def test_the_core_runs_without_ros_or_the_tools():
     code = """
 import pointmac_ros.messages.inputs, pointmac_ros.pipeline.pipeline, pointmac_ros.pipeline.scene
-from pointmac_ros import Completer
-Completer.load().warm_up()"""
+from pointmac_ros import Pipeline
+Pipeline.load().warm_up()"""
     run = run_without(NOT_THE_CORES, code)
     assert run.returncode == 0, run.stderr
 
@@ -60,7 +79,17 @@ Completer.load().warm_up()"""
 def test_the_benchmark_runs_without_ros_or_the_tools(tmp_path):
     path = tmp_path / "figures.json"
     arguments = ["bench", "--frames=1", "--threads=1", f"--json={path}"]
-    arguments += ["--only", "baselines", "stages", "budgets", "node"]
+    arguments += [
+        "--only",
+        "baselines",
+        "stages",
+        "budgets",
+        "node",
+        "frame",
+        "live",
+        "changes",
+        "parts",
+    ]
     code = f"import pointmac_ros.cli.main as m; sys.exit(m.main({arguments!r}))"
     run = run_without(NOT_THE_CORES, code)
     assert run.returncode == 0, run.stderr

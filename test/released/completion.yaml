@@ -1,0 +1,93 @@
+# The defaults. Copy this file and pass it as params_file.
+/**:
+  ros__parameters:
+    # What the segmenter sends.
+    input: "labels"
+    # The topic with segmented points, for the input labels, colours, cluster_clouds, autoware.
+    clusters: "clusters"
+    # The topic with the whole cloud, for the input boxes, raw.
+    cloud: "cloud"
+    # The topic with the depth image, for the input depth_mask, depth_yolo.
+    depth: "depth"
+    # The topic with the instance mask, for the input depth_mask.
+    mask: "mask"
+    # The topic with the depth's intrinsics, for the input depth_mask, depth_yolo.
+    camera_info: "camera_info"
+    # The topic with detections, for the input depth_yolo, boxes.
+    detections: "detections"
+    # Of the input. Messages over about 0.5 MB need reliable.
+    reliability: "best_effort"
+    # The most by which the stamps of two messages of one frame differ.
+    pairing_ms: 20.0
+    # Seconds without a frame until the output goes stale. 0: never.
+    input_timeout: 1.0
+    # Stretch a mask of another size. Only for registered images.
+    resize_masks: false
+    # Metres that part two objects, for the input raw or colours.
+    cluster_gap: 0.015
+    # Points within so many metres of the support belong to it.
+    support_clearance: 0.01
+    # A frame whose z axis is up, such as base_link. Empty: up is unknown.
+    gravity_frame: ""
+    # The frame at the sensor. Empty: the origin of the input's frame.
+    sensor_frame: ""
+    # A frame in which still things stay still, such as odom. Empty: none.
+    fixed_frame: ""
+    # The longest wait for a frame's transforms. It comes out of the budget.
+    transform_wait_ms: 20.0
+    # Labels, mask values or 0xRRGGBB colours that are not objects.
+    ignore_labels: [-1]
+    # The only classes to keep, with commas. Empty: all.
+    classes: ""
+    # Classes to leave out, with commas.
+    ignore_classes: ""
+    # Leave out objects that score less.
+    min_score: 0.0
+    # The frame of the workspace. Empty: the input's.
+    workspace_frame: ""
+    # The lower corner of the box that objects must lie in.
+    workspace_min: [-1000000000.0, -1000000000.0, -1000000000.0]
+    # Its upper corner.
+    workspace_max: [1000000000.0, 1000000000.0, 1000000000.0]
+    # A checkpoint file. Empty: the shipped weights.
+    checkpoint: ""
+    # auto, cpu, cuda or cuda:N.
+    device: "auto"
+    # CPU threads, of which eight at most are used. 0: one for each core.
+    threads: 2
+    # The most adaptation steps for an object. -1: the checkpoint's default.
+    steps: -1
+    # The time from a frame's arrival to its answer. 0: no limit.
+    budget_ms: 100.0
+    # Seconds by which a frame may overrun before the node exits, to be restarted. 0: never.
+    hang_timeout: 120.0
+    # A smaller cluster passes through as measured; raw and colours omit it.
+    min_points: 10
+    # A longer cluster, in metres, passes through as measured.
+    max_size: 15.0
+    # An object's measured points are thinned evenly past this count.
+    measured_points: 4096
+    # Samples of an object's predicted surface; those in gaps become inferred points.
+    surface_points: 2048
+    # Sample more densely until an object has this many, unless it was seen from all sides.
+    min_inferred_points: 0
+    # Drop inferred points that the sensor saw through. Turn it off for glass.
+    respect_free_space: true
+    # Give lasting ids. If false, an id is the label.
+    tracking: true
+    # Seconds for which a hidden object keeps its id.
+    track_timeout: 2.0
+    # Earlier views that a still object keeps. Needs fixed_frame.
+    max_views: 6
+    # Publish ~/detections. Needs vision_msgs.
+    publish_detections: false
+    # Keep MoveIt's scene up to date. fixed_frame must be its planning frame.
+    planning_scene: false
+    # What MoveIt gets.
+    collision_shape: "mesh"
+    # Metres round a collision shape, beyond its uncertainty.
+    collision_padding: 0.005
+    # Metres by which a shape must change to be sent again.
+    collision_deadband: 0.01
+    # Configure and activate at start-up, with no lifecycle manager.
+    autostart: true
