@@ -89,6 +89,7 @@ def test_the_benchmark_runs_without_ros_or_the_tools(tmp_path):
         "live",
         "changes",
         "parts",
+        "learning",
     ]
     code = f"import pointmac_ros.cli.main as m; sys.exit(m.main({arguments!r}))"
     run = run_without(NOT_THE_CORES, code)

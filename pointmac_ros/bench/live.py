@@ -16,8 +16,8 @@ from pointmac_ros.bench.studies import Row
 from pointmac_ros.bench.timing import in_turns, timed
 from pointmac_ros.completion.completer import Completer
 from pointmac_ros.completion.result import Status
-from pointmac_ros.geometry.arrays import Floats, lengths
-from pointmac_ros.geometry.search import nearest_rows
+from pointmac_ros.geometry.arrays import Floats
+from pointmac_ros.geometry.search import distances_to
 from pointmac_ros.geometry.shapes import Shape
 from pointmac_ros.pipeline.frame import FrameObject
 from pointmac_ros.pipeline.pipeline import Pipeline
@@ -175,10 +175,6 @@ def _switches(replies: Sequence[tuple[float, list[Seen]]]) -> int:
     return sum(a != b for ids in _by_label(replies, lambda item: item.id) for a, b in pairwise(ids))
 
 
-def _apart(points: Floats, surface: Floats) -> Floats:
-    return lengths(points - surface[nearest_rows(points, surface)])
-
-
 def _frames_to_follow(
     completer: Completer, old: Shape, new: list[Shape], rng: np.random.Generator
 ) -> float:
@@ -190,7 +186,7 @@ def _frames_to_follow(
         if index >= len(stream) and len(results) == len(new) == len(pipeline.tracker.tracks):
             measured = (shot.pose.apply(result.points[result.observed]) for result in results)
             off = (
-                _apart(points, shape.sample(20_000, rng)[0]) > 0.01
+                distances_to(points, shape.sample(20_000, rng)[0]) > 0.01
                 for points, shape in zip(measured, new, strict=True)
             )
             if all(each.mean() < 0.02 for each in off):
@@ -218,6 +214,7 @@ def _hidden_errors(
         if index in (5, len(stream) - 1):
             points = shot.pose.apply(item.completion.points)
             errors.append(
-                _apart(hidden(points), truth).mean() + _apart(hidden(truth[::20]), points).mean()
+                distances_to(hidden(points), truth).mean()
+                + distances_to(hidden(truth[::20]), points).mean()
             )
     return errors[0] / 2, errors[1] / 2

@@ -12,9 +12,9 @@ from pointmac_ros.bench.streams import shots, things, viewpoint
 from pointmac_ros.bench.studies import Row
 from pointmac_ros.bench.timing import timed
 from pointmac_ros.completion.completer import Completer
-from pointmac_ros.geometry.arrays import Floats, lengths
+from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.poses import Pose
-from pointmac_ros.geometry.search import nearest_rows
+from pointmac_ros.geometry.search import distances_to
 from pointmac_ros.parts.library import Library
 from pointmac_ros.parts.part import KnownPart
 from pointmac_ros.parts.recognition import best_match
@@ -55,7 +55,7 @@ def recognition(completer: Completer, frames: int) -> Iterator[Row]:
             median(timed(partial(method, o)) for o in objects),
         )
         errors = [
-            lengths(points - truth[nearest_rows(points, truth)]).mean()
+            distances_to(points, truth).mean()
             for match, truth in zip(found, truths, strict=True)
             if match
             for points in [match.pose.inverse().apply(match.part.points[:512])]

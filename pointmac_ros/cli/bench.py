@@ -28,6 +28,7 @@ _PARTS = (
     "live-node",
     "changes",
     "parts",
+    "learning",
     "memory",
 )
 
@@ -49,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pointmac_ros.bench import live, recognition, studies
+    from pointmac_ros.bench import learning, live, recognition, studies
     from pointmac_ros.bench.machine import describe
     from pointmac_ros.completion.completer import Completer
 
@@ -65,6 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         "live-node": _live_through_node,
         "changes": live.changes,
         "parts": recognition.recognition,
+        "learning": learning.learning,
         "memory": studies.enduring,
     }
     completer = Completer.load(device=device_for(arguments))

@@ -6,7 +6,7 @@ points that beats a tree, whose making alone takes longer than the search here.
 
 import numpy as np
 
-from pointmac_ros.geometry.arrays import Floats, Ints, packed
+from pointmac_ros.geometry.arrays import Floats, Ints, lengths, packed
 from pointmac_ros.geometry.compiling import kernel, loose_kernel
 
 _SIZE = 64  # points in a slab; a power of two
@@ -21,6 +21,11 @@ cuts, and the row that each of its points had."""
 def nearest_rows(queries: Floats, points: Floats) -> Ints:
     """For each of queries (Q, 3), the row of the nearest of points (N, 3), to float32 rounding."""
     return _nearest(packed(queries), *_cut(packed(points)))
+
+
+def distances_to(queries: Floats, points: Floats) -> Floats:
+    """From each of queries (Q, 3) to the nearest of points (N, 3)."""
+    return lengths(queries - points[nearest_rows(queries, points)])
 
 
 def count_near(queries: Floats, points: Floats, radius: float, enough: int) -> Ints:

@@ -11,7 +11,7 @@ from pointmac_ros.geometry.normals import fitted_normals, turned_outward
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.registration import NearestGrid, Target
 from pointmac_ros.geometry.sampling import farthest_columns, subsample_indices
-from pointmac_ros.geometry.search import nearest_rows
+from pointmac_ros.geometry.search import distances_to
 
 POINTS = 4096
 _GRID_POINTS, _GRID_SIDE = 1024, 32
@@ -106,4 +106,4 @@ def signature_of(points: Floats) -> Floats:
 def _spacing(points: Floats) -> float:
     """The first quarter in farthest-point order lies twice as far apart, and is always even."""
     earlier, last = points[: len(points) // 4], points[len(points) // 4 :][:8]
-    return 1.3 * float(lengths(last - earlier[nearest_rows(last, earlier)]).max()) / 2 + 1e-6
+    return 1.3 * float(distances_to(last, earlier).max()) / 2 + 1e-6

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pointmac_ros.completion.result import Completion
-from pointmac_ros.geometry.arrays import dots, lengths, unit
+from pointmac_ros.geometry.arrays import dots, unit
 from pointmac_ros.geometry.boxes import box_along, lengthwise, tight_axes
 from pointmac_ros.geometry.object_frame import ObjectFrame
 from pointmac_ros.geometry.registration import residuals
 from pointmac_ros.geometry.sampling import subsample
-from pointmac_ros.geometry.search import count_near, nearest_rows
+from pointmac_ros.geometry.search import count_near, distances_to, nearest_rows
 from pointmac_ros.parts.library import Library
 from pointmac_ros.parts.search import Candidate, Observation, find_candidates, refined, size_margin
 
@@ -94,7 +94,7 @@ def evidence_for(seen: Observation, candidate: Candidate) -> tuple[Evidence, flo
         visible = facing & (np.abs(free_space.gaps(surface)) < 3 * noise)
         unclaimed = float(np.sum(visible & ~covered) / max(visible.sum(), 1))
     whole = subsample(completion.points, 1024)
-    apart = errors[count:].mean() + lengths(surface - whole[nearest_rows(surface, whole)]).mean()
+    apart = errors[count:].mean() + distances_to(surface, whole).mean()
     return Evidence(
         misfit=float(np.log(misfit / part.size * 200)),
         against_network=float(np.log(misfit / (completion.uncertainty[0] + 0.1 * noise))),

@@ -13,7 +13,7 @@ from pointmac_ros.geometry.outliers import off_support
 from pointmac_ros.geometry.planes import dominant_plane, heights
 from pointmac_ros.geometry.ranks import bounds
 from pointmac_ros.geometry.sampling import subsample
-from pointmac_ros.geometry.search import nearest_rows
+from pointmac_ros.geometry.search import distances_to
 from pointmac_ros.pipeline.filters import in_workspace, is_wanted, off_robot
 from pointmac_ros.pipeline.frame import MOST_OBJECTS, Frame, FrameObject, Source, check_count
 from pointmac_ros.pipeline.settings import Settings
@@ -84,7 +84,7 @@ def support_under(background: Floats, objects: Floats, up: Floats | None) -> Flo
     if not len(objects) or not len(background):
         return None
     sample, near = subsample(background, _BACKGROUND_SAMPLES), subsample(objects, 128)
-    closest = lengths(sample - near[nearest_rows(sample, near)]).argsort()[: len(sample) // 4]
+    closest = distances_to(sample, near).argsort()[: len(sample) // 4]
     found = dominant_plane(sample[closest], up) or dominant_plane(background, up)
     if found is None:
         return None
