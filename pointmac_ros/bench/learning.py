@@ -36,8 +36,8 @@ def learning(completer: Completer, frames: int) -> Iterator[Row]:
                 placed = shape.turned("zxz", [np.pi / 2 * rng.integers(4), tilt, 0]).resting()
                 (shot,) = shots([placed], viewpoint(rng.uniform(0, 360), 40, 0.6), 1, rng)
                 (before,), (after,) = (p.complete(shot.frame(0)) for p in (plain, taught))
-                errors = (_error(item, shot, placed, rng) for item in (before, after))
-                rows.append((*errors, after.part is not None))
+                without, learned = (_error(item, shot, placed, rng) for item in (before, after))
+                rows.append((without, learned, after.part is not None))
     for pose, rows in poses.items():
         without, learned, named = map(fmean, zip(*rows, strict=True))
         yield {

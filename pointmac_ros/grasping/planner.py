@@ -193,7 +193,7 @@ def _suction(
         ):
             continue
         # Near an edge the patch lies to one side. Sampling alone moves it a little, too.
-        overhang = max(lengths(patch[:, :3].mean(0) - spot[:3]) / cup.radius - 0.25, 0)
+        overhang = max(float(lengths(patch[:, :3].mean(0) - spot[:3])) / cup.radius - 0.25, 0)
         bend = np.ptp(dots(patch[:, :3], normal)) / 0.008 + 6 * overhang
         lever = lengths(cross(spot[:3] - own[:, :3].mean(0), up)) / span(own[:, :3])
         scores[n] = (

@@ -16,7 +16,6 @@ from pointmac_ros.training.dataset import Views
 from pointmac_ros.training.preparation import SHARD
 from pointmac_ros.training.shards import VIEWS_PER_SPECIMEN
 
-_HINTS = ("sensor_origin", "up", "support_plane")
 _SHIFT_NOISE, _SHIFT_HOLE = 0.015, 0.3
 
 
@@ -100,7 +99,8 @@ def _read_scan(path: Path) -> Case:
     if "points" not in arrays or not arrays.keys() & {"complete", "box"}:
         raise InputError(f"{path} must hold `points`, and `complete` or `box`")
     try:
-        scan = Cluster(arrays["points"], *map(arrays.get, _HINTS)).finite()
+        origin, up, plane = map(arrays.get, ("sensor_origin", "up", "support_plane"))
+        scan = Cluster(arrays["points"], origin, up, plane).finite()
         checked_cloud(scan.points, "points")
         surface = checked_cloud(arrays["complete"], "complete") if "complete" in arrays else None
         box = arrays["box"].astype(np.float64).reshape(7) if surface is None else None
