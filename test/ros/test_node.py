@@ -157,4 +157,5 @@ def test_gravity_and_the_sensor_come_from_tf(tmp_path):
             return mean_distance(found, turn.apply(level) + shift)
 
         # A node that has just started may answer before it has heard /tf_static.
-        robot.wait(lambda: error() < 1e-4, seconds=20)
+        # Free space is binned along the cloud's axes, which costs 0.2 mm. A lost hint costs 1 mm.
+        robot.wait(lambda: error() < 5e-4, seconds=20)
