@@ -1,7 +1,7 @@
 """Ranked grasps for a parallel gripper or a suction cup, clear of everything else in the scene."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import asdict, astuple, dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,15 +9,17 @@ import numpy as np
 
 from pointmac_ros.completion.result import Status
 from pointmac_ros.errors import InputError
-from pointmac_ros.geometry.arrays import Floats, cross, dots, lengths, packed, unit
+from pointmac_ros.geometry.arrays import Floats, Mask, cross, dots, lengths, packed, unit
 from pointmac_ros.geometry.clouds import span
 from pointmac_ros.geometry.compiling import Whole, kernel
+from pointmac_ros.geometry.planes import heights
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.sampling import subsample, voxel_downsample
 from pointmac_ros.geometry.search import count_near, nearest_rows
 from pointmac_ros.pipeline.frame import Frame, FrameObject
 
 _CANDIDATES, _OWN_POINTS, _OTHER_POINTS, _BACKGROUND_POINTS = 600, 768, 3000, 30_000
+_PATCH_POINTS = 12
 _TILTS = np.radians([0, 0, 0, 25, -25, 50, -50])
 _PAD = 0.003  # metres: a finger touches what lies this near the outermost point
 _RISKY_UNCERTAINTY = 0.008  # metres at which a contact counts a third
@@ -67,25 +69,35 @@ class Solid(NamedTuple):
     points: Floats
     normals: Floats
     uncertainty: Floats
+    support_plane: Floats | None
+
+    @classmethod
+    def of(cls, item: FrameObject) -> "Solid":
+        r = item.completion
+        return cls(item.id, r.points, r.normals, r.uncertainty, item.cluster.support_plane)
 
 
 def find_grasps(
     frame: Frame,
-    objects: Sequence[FrameObject],
+    objects: Iterable[FrameObject],
     gripper: ParallelGripper | SuctionCup | None = None,
     each: int = 5,
 ) -> list[Grasp]:
     """Up to `each` for every completed object, best first, in the frame's coordinates.
 
     Raises:
-        InputError: A size of the gripper is not above zero.
+        InputError: The gripper is of no known kind, or has a size that is not above zero.
     """
-    gripper = gripper or ParallelGripper()
-    if not all(0 < size < 10 for size in astuple(gripper)):
+    gripper, objects = gripper or ParallelGripper(), list(objects)
+    if not isinstance(gripper, ParallelGripper | SuctionCup):
+        raise InputError("gripper must be a ParallelGripper(...) or a SuctionCup(...)")
+    sizes = asdict(gripper).items()
+    if not all(0 < size < 10 or (name, size) == ("clearance", 0) for name, size in sizes):
         raise InputError(f"a gripper's sizes must be metres above 0, unlike those of {gripper}")
-    results = [(item.id, item.completion) for item in objects]
-    solids = [Solid(id, r.points, r.normals, r.uncertainty) for id, r in results]
-    wanted = {id for id, result in results if result.status is Status.COMPLETED}
+    if each < 0:
+        raise InputError(f"each must be at least 0, not {each}")
+    solids = [Solid.of(item) for item in objects]
+    wanted = {item.id for item in objects if item.completion.status is Status.COMPLETED}
     return plan(solids, background_of(frame, objects), up_in(frame, objects), gripper, each, wanted)
 
 
@@ -128,6 +140,10 @@ def plan(
             poses, widths, scores = _suction(own, others, up, gripper)
         else:
             poses, widths, scores = _pinches(own, others, up, gripper)
+            floor = solid.support_plane
+            if floor is None:
+                floor = np.append(up, -dots(np.r_[own[:, :3], others[:, :3]], up).min())
+            scores *= _stay_above(floor, poses, widths, gripper)
         scores = scores * _freedom(own, neighbours[:, :3], up)
         best = islice(_distinct(poses, scores), each)
         grasps += [Grasp(solid.id, poses[n], float(widths[n]), float(scores[n])) for n in best]
@@ -146,6 +162,17 @@ def _within_reach(others: Floats, own: Floats, up: Floats) -> Floats:
             subsample(others[order[_OTHER_POINTS:]], _OTHER_POINTS // 2),
         ]
     )
+
+
+def _stay_above(floor: Floats, poses: Floats, widths: Floats, gripper: ParallelGripper) -> Mask:
+    """The support goes on where it was not measured, as in an object's shadow."""
+    slopes = floor[:3] @ poses[:, :3, :3]  # of the gripper's axes
+    x, y, z = np.abs(slopes[:, 0]), np.abs(slopes[:, 1]), slopes[:, 2]
+    tips = heights(poses[:, :3, 3], floor)
+    fingers = tips - x * gripper.finger_width / 2 - y * (widths / 2 + gripper.finger_thickness)
+    palm = tips - z * gripper.finger_length
+    palm -= (x * gripper.palm_thickness + y * gripper.palm_width) / 2
+    return np.minimum(fingers, palm) > gripper.clearance
 
 
 def _freedom(own: Floats, neighbours: Floats, up: Floats) -> float:
@@ -181,10 +208,10 @@ def _suction(
         np.concatenate([others[:, :3], own[:, :3]]),
     )
     for n, spot in enumerate(spots):
-        patch = own[
-            (lengths(own[:, :3] - spot[:3]) < 1.3 * cup.radius)
-            & (dots(own[:, 3:6], spot[3:6]) > -0.5)
-        ]
+        apart = lengths(own[:, :3] - spot[:3])
+        # On a large object, the samples lie farther apart than the cup is wide.
+        radius = max(cup.radius, np.sort(apart)[:_PATCH_POINTS][-1] / 1.3)
+        patch = own[(apart <= 1.3 * radius) & (dots(own[:, 3:6], spot[3:6]) > -0.5)]
         normal, offsets = unit(patch[:, 3:6].sum(0)), obstacles - spot[:3]
         rise = dots(offsets, normal)
         aside = lengths(offsets - np.outer(rise, normal))
@@ -193,7 +220,7 @@ def _suction(
         ):
             continue
         # Near an edge the patch lies to one side. Sampling alone moves it a little, too.
-        overhang = max(float(lengths(patch[:, :3].mean(0) - spot[:3])) / cup.radius - 0.25, 0)
+        overhang = max(float(lengths(patch[:, :3].mean(0) - spot[:3])) / radius - 0.25, 0)
         bend = np.ptp(dots(patch[:, :3], normal)) / 0.008 + 6 * overhang
         lever = lengths(cross(spot[:3] - own[:, :3].mean(0), up)) / span(own[:, :3])
         scores[n] = (

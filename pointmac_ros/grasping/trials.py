@@ -103,18 +103,21 @@ def _thing(meshes: Sequence[Shape], gripper: ParallelGripper, rng: Generator) ->
 
 
 def _solids(input: str, objects: list[FrameObject], cell: Cell, rng: Generator) -> list[Solid]:
+    """Every input gets the same support planes."""
     if input == "true":
-        return [Solid(n, *s.sample(4096, rng), np.zeros(4096)) for n, s in cell.placed().items()]
-    if input != "measured":
+        planes = {item.id: item.cluster.support_plane for item in objects}
         return [
-            Solid(o.id, o.completion.points, o.completion.normals, o.completion.uncertainty)
-            for o in objects
+            Solid(label, *shape.sample(4096, rng), np.zeros(4096), planes.get(label))
+            for label, shape in cell.placed().items()
         ]
+    if input != "measured":
+        return [Solid.of(item) for item in objects]
     # They are cleaned as ours are, but get their normals without the network.
     solids = []
     for item in objects:
         points = subsample(item.completion.points[item.completion.observed], 1024)
         normals = fitted_normals(points)
         normals *= -np.sign(dots(normals, points))[:, None]
-        solids.append(Solid(item.id, points, normals, np.full(len(points), 0.001)))
+        noise = np.full(len(points), 0.001)
+        solids.append(Solid(item.id, points, normals, noise, item.cluster.support_plane))
     return solids

@@ -60,9 +60,30 @@ def test_a_cup_goes_to_the_middle_of_the_uppermost_flat_top():
     assert pose.translation == pytest.approx([0.02, 0, 0.08], abs=0.015)
 
 
-def test_a_gripper_with_no_size_is_named():
-    with pytest.raises(InputError, match="above 0"):
-        grasps_of([BOX], ParallelGripper(opening=np.nan))
+@pytest.mark.parametrize("table", ["measured", "missing"])
+@pytest.mark.parametrize("height", [0.015, 0.025])
+def test_no_finger_goes_through_the_table_where_that_was_not_measured(height, table):
+    shot = shoot([cuboid(0.04, 0.06, height)], elevation=25, distance=0.6, target=(0, 0, 0))
+    if table == "missing":
+        shot = shot._replace(depth=np.where(shot.mask, shot.depth, 0))
+    grasps = find_grasps(frame := shot.frame(), pipeline_with().complete(frame))
+    under = np.mgrid[-0.1:0.1:0.002, -0.1:0.1:0.002, -0.03:-0.003:0.002].reshape(3, -1).T
+    assert grasps
+    assert not any(hits(g, shot.pose @ Pose.from_matrix(g.pose), under) for g in grasps)
+
+
+def test_a_cup_finds_the_top_of_a_large_carton():
+    (best, pose), *_ = grasps_of([cuboid(0.5, 0.4, 0.3)], SuctionCup(), distance=1.4, elevation=60)
+    assert best.score > 0.2
+    assert pose.translation == pytest.approx([0, 0, 0.3], abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("gripper", "cause"), [(ParallelGripper(opening=np.nan), "above 0"), (SuctionCup, "must be a")]
+)
+def test_a_wrong_gripper_is_named(gripper, cause):
+    with pytest.raises(InputError, match=cause):
+        grasps_of([BOX], gripper)
 
 
 def test_the_cell_lifts_with_a_good_grasp_and_not_with_one_beside_the_object():
