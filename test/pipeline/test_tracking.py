@@ -250,3 +250,23 @@ def test_a_first_transform_that_moves_nothing_keeps_the_ids():
     pipeline, shot = pipeline_with(), shoot([LEFT, RIGHT])
     for step, pose in enumerate([None, None, None, Pose()]):
         assert [item.id for item in objects_of(pipeline, shot, step / 10, to_fixed=pose)] == [1, 2]
+
+
+def test_quite_another_object_in_the_same_place_is_right_at_once():
+    *_, (shot, (item,)) = stream(pipeline_with(), [[CAN], [CARTON]])
+    assert mean_distance(surface_of(CARTON), shot.pose.apply(item.completion.points)) < 0.007
+
+
+@pytest.mark.parametrize("height", [0.108, 0.135])
+def test_a_can_that_is_a_tenth_taller_or_shorter_is_right_within_three_frames(height):
+    scenes = 12 * [[CAN]] + 3 * [[cuboid(0.07, 0.07, height, power=2)]]
+    *_, (_, (item,)) = stream(pipeline_with(), scenes)
+    assert item.completion.box.size[2] == pytest.approx(height, abs=0.004)
+
+
+def test_a_mask_in_two_pieces_makes_a_second_object_only_if_it_lasts():
+    pipeline = pipeline_with()
+    *_, (shot, _) = stream(pipeline, 8 * [[CARTON]])
+    split = shot._replace(mask=shot.mask * (1 + (np.arange(240) < 100)[:, None]))
+    shots = enumerate([split, shot, split, split, split], 8)
+    assert [len(objects_of(pipeline, s, step / 10)) for step, s in shots] == [1, 1, 1, 1, 2]

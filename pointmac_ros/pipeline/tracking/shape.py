@@ -12,7 +12,7 @@ from pointmac_ros.geometry.arrays import Floats, Ints, Mask, lengths
 from pointmac_ros.geometry.boxes import box_along
 from pointmac_ros.geometry.planes import heights
 from pointmac_ros.geometry.poses import Pose
-from pointmac_ros.geometry.ranks import median
+from pointmac_ros.geometry.ranks import bounds, median
 from pointmac_ros.geometry.registration import Prior, Target, register, residuals
 from pointmac_ros.geometry.sampling import subsample, subsample_indices, voxel_downsample
 from pointmac_ros.geometry.search import count_near
@@ -73,8 +73,9 @@ class RestingAnswer:
 class KeptShape:
     """In the object's own coordinates, whose origin lies within it."""
 
-    def __init__(self, completion: Completion, distance: float) -> None:
-        """`distance` is the sensor's, on which its noise depends."""
+    def __init__(self, completion: Completion, distance: float, height: float | None) -> None:
+        """`distance` is the sensor's, on which its noise depends. `height` is over the support."""
+        self._height = height
         self.completion, self.noise = completion, _NOISE + _NOISE_PER_METRE * distance
         self.size = max(float(lengths(completion.box.size)), 1e-3)
         self.spacing = 1.5 * self.size / _TARGET_POINTS**0.5
@@ -112,21 +113,29 @@ class KeptShape:
         return self.fit(points, register(points, facing, start, prior, rounds))
 
     def is_contradicted(self, cluster: Cluster, to_frame: Pose, margin: float) -> bool:
-        """Whether what was measured before now lies in free space, or under the support.
+        """Whether what was measured before now lies in free space, or has lost the support.
 
         A face that is seen edge on is in free space at the slightest error, hence the `margin`.
         """
-        points = to_frame.apply(self.measured)
-        if (plane := cluster.support_plane) is not None:
-            floor = min(heights(subsample(cluster.points, 256), plane).min(), 0) - 0.05 * self.size
-            if np.count_nonzero(heights(points, plane) < floor - margin) >= _FEWEST_VIOLATIONS:
-                return True
+        if self._is_off_support(cluster, to_frame, 0.02 * self.size + margin):
+            return True
         if cluster.free_space is None:
             return False
+        points = to_frame.apply(self.measured)
         clearance = cluster.free_space.clearance(points)
         inward = points - margin * to_frame.turn(self._normals)
         through = np.count_nonzero((clearance > 0) & cluster.free_space.passes_through(inward))
         return bool(through >= max(_FEWEST_VIOLATIONS, _MOST_SEEN_THROUGH * np.sum(clearance >= 0)))
+
+    def _is_off_support(self, cluster: Cluster, to_frame: Pose, tolerance: float) -> bool:
+        """Fitted to a shorter object of its kind it sinks, and fitted to a taller one it hovers."""
+        own = height_of(to_frame.apply(self.target.points), cluster)
+        measured = height_of(cluster.points, cluster)
+        if own is None or measured is None:
+            return False
+        stood = self._height is not None and self._height < tolerance
+        sinks = own < min(self._height or 0, measured, 0) - tolerance
+        return sinks or (stood and own > max(measured, 0) + tolerance)
 
     def is_disowned(self, cluster: Cluster, to_frame: Pose) -> bool:
         """Whether much of it is still in plain sight, but no longer part of the cluster."""
@@ -190,3 +199,10 @@ class KeptShape:
             uncertainty=np.append(np.full(len(new), kept.uncertainty[0]), kept.uncertainty[old]),
             box=box_along(kept.box.rotation, points, observed) if outgrown else kept.box,
         )
+
+
+def height_of(points: Floats, cluster: Cluster) -> float | None:
+    """Of the lowest few over the cluster's support, if it has one."""
+    if cluster.support_plane is None:
+        return None
+    return float(bounds(heights(subsample(points, 512), cluster.support_plane), 0.02)[0])

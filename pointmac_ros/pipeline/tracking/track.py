@@ -25,6 +25,7 @@ from pointmac_ros.pipeline.tracking.shape import (
     Fit,
     KeptShape,
     RestingAnswer,
+    height_of,
 )
 from pointmac_ros.pipeline.tracking.steadiness import steadied
 from pointmac_ros.pipeline.tracking.views import FUSED_FRAMES, View, ViewHistory
@@ -38,6 +39,7 @@ _POSE_ERROR, _POSE_ERROR_PER_METRE = 0.007, np.radians(1.4)  # between two poses
 _OFFSETS = np.concatenate([np.zeros((1, 3)), np.eye(3), -np.eye(3)])
 _MOST_TURN = 0.15  # radians, that errors of pose and of fitting explain
 _MOST_RETRIES = 2  # for a shape whose steps the budget cut short
+_FRAGMENT_COST, _FRAGMENT_FRAMES = 0.25, 2
 # Shares of a frame's points.
 _MOST_DISPUTED, _MOST_UNEXPLAINED = 0.25, 0.6
 
@@ -93,6 +95,8 @@ class Track:
         self._outgrown, self._disowned, self._rest_error = False, 0, 0.0
         self._resting: RestingAnswer | None = None
         self._rests_from, self._has_new_surface = 0, False
+        self._fragmented = 0, -2
+        """The first and the last frame in a row in which its mask was in pieces."""
         self.part: Part | None = None
         """With its pose in the object's coordinates."""
         self.is_identified = False
@@ -189,8 +193,7 @@ class Track:
         if self.shape is None or (len(views) == 1 and self.frames > self._rests_from):
             self._rest_error = 0.0
             self._rest, self._first_sensor = self._pose, now.pose.apply(_sensor_of(item.cluster))
-        local = result.moved(self._pose.inverse() @ now.pose)
-        self.shape, self._outgrown = KeptShape(local, float(lengths(views[0].origin))), False
+        self.shape, self._outgrown = self._kept(result, item, views[0], now), False
         self.completed_at, self.is_identified = now.stamp, False
         self._views.keep_side(views[0], now.settings.max_views)
         self._view_count, self._fused = len(views), len(self._views.recent) == FUSED_FRAMES
@@ -211,9 +214,7 @@ class Track:
         to_object, self.is_identified = self._pose.inverse() @ now.pose, True
         before = to_object.inverse().rotation @ self.shape.completion.box.rotation
         result = replace(result, box=steadied(result, before, item.cluster.vertical is not None))
-        self.shape = KeptShape(
-            result.moved(to_object), float(lengths(self._views.recent[-1].origin))
-        )
+        self.shape = self._kept(result, item, self._views.recent[-1], now)
         self.part = part and part._replace(pose=to_object.matrix @ part.pose)
         if item.is_answered:
             item.completion = result
@@ -282,6 +283,18 @@ class Track:
         clearance = free_space.clearance(trials.reshape(-1, 3)).reshape(len(trials), -1).min(0)
         return bool(np.sum(clearance > 0) > max(0.6 * np.sum(clearance >= 0), 0.3 * len(points)))
 
+    def claims(self, points: Floats, now: Moment) -> bool:
+        """Whether another cluster's points are a fragment of it. One that lasts is an object."""
+        if not self.shape or self.frames < 2 or now.stamp - self.seen_at > LONGEST_STEP:
+            return False
+        if lengths(now.pose.apply(points[0]) - self.centre) > self.size:
+            return False
+        if self.shape.fit(points, self._pose.inverse() @ now.pose).cost > _FRAGMENT_COST:
+            return False
+        first, last = self._fragmented
+        self._fragmented = first if self.frames <= last + 1 else self.frames, self.frames
+        return self.frames < self._fragmented[0] + _FRAGMENT_FRAMES
+
     def surface(self) -> Floats:
         """As many points of it as it has at hand."""
         return self._pose.apply(self.shape.target.points) if self.shape else self.outline
@@ -296,6 +309,10 @@ class Track:
         self.middle, self._resting = correction.apply(self.middle), None
         self._axes = None if self._axes is None else correction.rotation @ self._axes
         self._motion = None
+
+    def _kept(self, result: Completion, item: FrameObject, view: View, now: Moment) -> KeptShape:
+        local = result.moved(self._pose.inverse() @ now.pose)
+        return KeptShape(local, float(lengths(view.origin)), height_of(result.points, item.cluster))
 
     def _note_place(self, item: FrameObject, pose: Pose) -> None:
         result = self._last_answer = item.completion
@@ -314,13 +331,14 @@ class Track:
             return False
         # Bleed falls elsewhere in each frame, so only what recurs is evidence.
         local, off = fit.pose.apply(points), fit.errors > 1
-        suspect, lasting = off.mean() > _MOST_DISPUTED, off.copy()
+        suspect, unexplained = off.mean() > _MOST_DISPUTED, off.mean() > _MOST_UNEXPLAINED
+        lasting = off.copy()
         if follows_on and off.mean() > MOST_NOVEL:
             off[off] = self._views.recur(local[off], shape.spacing / 2, 1)
             lasting[lasting] = self._views.recur(local[lasting], shape.spacing / 2, FUSED_FRAMES)
         self._disowned = (self._disowned + 1) * shape.is_disowned(cluster, fit.pose.inverse())
         disputed = np.mean(off & shape.is_measured[fit.nearest]) > _MOST_DISPUTED
-        changed = disputed or off.mean() > _MOST_UNEXPLAINED or self._disowned > 2 * follows_on
+        changed = disputed or unexplained or self._disowned > 2 * follows_on
         if changed and self.apart_at == now.stamp:
             return False
         pose = now.pose @ fit.pose.inverse()

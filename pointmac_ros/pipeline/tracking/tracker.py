@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -55,6 +55,7 @@ class Tracker:
         objects = [
             part
             for index, item in enumerate(objects)
+            if index in matches or not self._is_fragment(item, matches.values())
             for part in self._split(item, matches.get(index), hidden)
         ]
         for track in hidden:
@@ -117,6 +118,11 @@ class Tracker:
             for track in self.tracks:
                 track.jump(now.pose @ before.pose.inverse())
         return matches
+
+    def _is_fragment(self, item: FrameObject, tracks: Iterable[Track]) -> bool:
+        """If so, that track's shape covers it, and it must not become a second copy of that."""
+        points = subsample(item.cluster.points, _SAMPLE_POINTS)
+        return any(track.claims(points, self.now) for track in tracks)
 
     def _has_left(self, track: Track) -> bool:
         space, judged = self._free_space, self.now.is_located and track.frames >= _CONFIRMED_FRAMES
