@@ -67,3 +67,8 @@ input_log = logging.getLogger("pointmac_ros.input")
 def in_options(advice: str) -> str:
     """The node's advice names its frames, where a file's user has options."""
     return advice.replace("sensor_frame", "--sensor").replace("set gravity_frame", "set --up")
+
+
+def printable(text: str) -> str:
+    """A user's text, with what would steer a terminal escaped."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -1,7 +1,8 @@
 """Fit the weights in pointmac_ros/parts/recognition.py, on simulated scenes with strangers.
 
 It takes a training run's pack of validation scenes. Each object is matched with its own part, a
-little distorted as real scans are; with that part 15% larger or smaller; and with twenty strangers.
+little distorted as real scans are; with that part 15% larger or smaller; with it stretched or
+squashed along one axis; and with twenty strangers.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from pointmac_ros.pipeline.pipeline import Pipeline
 from pointmac_ros.training.drawn_views import shoot
 from pointmac_ros.training.pack import Pack
 
-STRANGERS, MOST_NAMED = 20, {"strangers": 0.03, "twin": 0.2}
+STRANGERS, MOST_NAMED = 20, {"strangers": 0.01, "twin": 0.2}
 Search = tuple[str, list[Evidence]]
 """What the object was sought among, and the evidence for each candidate."""
 
@@ -44,14 +45,18 @@ def samples(pack: Pack, count: int) -> Iterator[Search]:
             own = KnownPart.of("own", specimen.surface()[0] * rng.normal(1, 0.02, 3))
             twin = KnownPart.of("twin", specimen.surface()[0] * rng.choice([1.15, 1 / 1.15]))
             chosen = [strangers[n] for n in rng.permutation(len(strangers))[:STRANGERS]]
-            for kind, parts in {"own": [own], "twin": [twin], "strangers": chosen}.items():
+            stretch = rng.uniform(1.2, 1.8) ** (rng.choice([-1, 1]) * np.eye(3)[rng.integers(1, 3)])
+            stretched = KnownPart.of("stretched", own.points * stretch)
+            kinds = {"own": [own], "twin": [twin], "stretched": [stretched], "strangers": chosen}
+            for kind, parts in kinds.items():
                 candidates = find_candidates(seen, parts, Library(parts).signatures)
-                yield kind, [evidence_for(seen, candidate)[0] for candidate in candidates]
+                judged = (evidence_for(seen, candidate)[0] for candidate in candidates)
+                yield kind, [evidence for evidence in judged if evidence.is_possible]
 
 
 def fit(searches: list[Search]) -> Floats:
     """Logistic regression on each search's best candidate, with each weight's sign fixed."""
-    weights, signs = np.array(WEIGHTS), [(None, 0)] * 6 + [(0, None)] * 2 + [(None, None)]
+    weights, signs = np.array(WEIGHTS), [(None, 0)] * 6 + [(0, None)] * 3 + [(None, None)]
     searches = [search for search in searches if search[1]]
     y = np.array([1 if kind == "own" else -1 for kind, _ in searches])
     for _ in range(4):

@@ -14,7 +14,7 @@ from pointmac_ros.atomic import drafting
 from pointmac_ros.cli.tables import centimetres, print_table
 from pointmac_ros.completion.limits import MOST_POINTS
 from pointmac_ros.completion.result import Status
-from pointmac_ros.errors import InputError, in_options, one_line, raise_if_interrupted
+from pointmac_ros.errors import InputError, in_options, one_line, printable, raise_if_interrupted
 from pointmac_ros.files.destinations import require_apart, require_vacant
 from pointmac_ros.files.folders import BAG_SUFFIXES, is_bag, plan
 from pointmac_ros.files.job import Job
@@ -182,7 +182,7 @@ def print_objects(objects: Sequence[FrameObject]) -> None:
             [str(item.id), str(result.status), *counts, centimetres(result.box.size), uncertainty]
         )
     if any(item.part for item in objects):
-        names = ["part", *(ascii(item.part.name)[1:-1] if item.part else "-" for item in objects)]
+        names = ["part", *(printable(item.part.name) if item.part else "-" for item in objects)]
         rows = [[*row, name] for row, name in zip(rows, names, strict=True)]
     print_table(rows)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pointmac_ros.cli.complete import add_input_arguments, job_of
 from pointmac_ros.cli.tables import centimetres, print_table
-from pointmac_ros.errors import InputError
+from pointmac_ros.errors import InputError, printable
 from pointmac_ros.formats.units import METRES_IN
 
 
@@ -24,7 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action = actions.add_parser(name, help=help)
         action.add_argument("parts", type=Path, metavar="FOLDER")
         action.add_argument(
-            "--units", choices=METRES_IN, default="", help="of the files (default: m)"
+            "--units",
+            "--parts-units",
+            choices=METRES_IN,
+            default="",
+            help="of the files (default: m)",
         )
     action.add_argument("-o", "--output", type=Path, default=Path("parts.png"), metavar="PNG")
 
@@ -51,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
             centimetres(np.ptp(part.points, axis=0)[::-1]),
             "learned" if part.is_learned else "your file",
         )
-        rows.append([ascii(part.name)[1:-1], size, origin, f"{part.measured[:512].mean():.0%}"])
+        rows.append([printable(part.name), size, origin, f"{part.measured[:512].mean():.0%}"])
     print_table(rows)
     return 0
 

@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from pointmac_ros.completion.limits import MOST_CLOUD_POINTS
-from pointmac_ros.errors import InputError, one_line
+from pointmac_ros.errors import InputError, one_line, printable
 from pointmac_ros.formats.records import COLOUR_FIELDS, LABEL_FIELDS, Records, require_coordinates
 from pointmac_ros.geometry.arrays import Floats
 
@@ -105,8 +105,7 @@ def naming(path: Path) -> Iterator[None]:
     except InputError as error:
         # It may quote the file, whose control codes must not reach a terminal.
         cause = one_line(error)[:_LONGEST_CAUSE]
-        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cause)
-        raise InputError(f"{path}: {shown}") from error
+        raise InputError(f"{path}: {printable(cause)}") from error
 
 
 def check_points(count: int) -> None:

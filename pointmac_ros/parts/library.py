@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from textwrap import shorten
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from pointmac_ros.formats.records import Records, vectors
 from pointmac_ros.formats.scan import Layout, Scan, check_bytes, naming
 from pointmac_ros.formats.units import METRES_IN
 from pointmac_ros.geometry.arrays import Floats, lengths
+from pointmac_ros.geometry.clouds import moments
 from pointmac_ros.geometry.sampling import subsample
 from pointmac_ros.parts.part import POINTS, KnownPart
 
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 MOST_PARTS, MOST_LEARNED = 5000, 1000
 FORMAT_VERSION = 1
 _MARK = "pointmac learned part, format"
+_COMPANIONS = {".mtl", ".png", ".jpg", ".md", ".json", ".yaml"}  # of meshes, and not worth a word
 _FEWEST_POINTS = 100
 _SMALLEST, _LIKELY_MILLIMETRES, _LARGEST = 0.005, 8.0, 40.0  # metres across, as in training
 
@@ -47,11 +50,13 @@ class Library:
         if not folder.is_dir():
             raise InputError(f"parts must name a folder, and {folder} is none")
         suffixes = {*meshes.SUFFIXES, *READERS}
-        paths = [
-            p
-            for p in sorted(folder.iterdir())
-            if p.suffix.lower() in suffixes and not p.name.startswith(".")
-        ]
+        paths = [p for p in sorted(folder.iterdir()) if not p.name.startswith(".")]
+        if unread := [p.name for p in paths if p.suffix.lower() not in suffixes | _COMPANIONS]:
+            log.warning(
+                "left out %s of %s: a part is a cloud, or a mesh as %s",
+                *(shorten(" ".join(map(repr, unread)), 200), folder, " ".join(meshes.SUFFIXES)),
+            )
+        paths = [p for p in paths if p.suffix.lower() in suffixes]
         if len(paths) > MOST_PARTS:
             raise InputError(f"{folder} holds {len(paths)} parts, and the limit is {MOST_PARTS}")
         parts: dict[str, KnownPart] = {}
@@ -83,9 +88,10 @@ class Library:
 
     def save(self, part: KnownPart) -> None:
         """Add a learned part, or replace its earlier state. It is written in the background."""
+        is_new = all(known.name != part.name for known in self.parts)
         self._put(part)
         if self._folder:
-            self._writer.submit(_write, self._folder / f"{part.name}.ply", part)
+            self._writer.submit(_write, self._folder / f"{part.name}.ply", part, is_new)
 
     def flush(self) -> None:
         self._writer.submit(lambda: None).result()
@@ -119,6 +125,8 @@ def _checked(points: Floats, has_units: bool) -> Floats:
     if len(np.unique(subsample(points, POINTS), axis=0)) < _FEWEST_POINTS:
         raise InputError(f"it has fewer than {_FEWEST_POINTS} distinct points")
     size = float(lengths(np.ptp(points, axis=0)))
+    if np.linalg.eigvalsh(moments(points)[1])[1] < (1e-4 * size) ** 2:
+        raise InputError("its points lie on one line")
     if size > _LIKELY_MILLIMETRES and not has_units:
         raise InputError(f"it is {size:.0f} across, which suggests millimetres; set parts_units")
     if not _SMALLEST < size < _LARGEST:
@@ -163,7 +171,7 @@ def _read_learned(path: Path, version: int) -> KnownPart:
     return KnownPart.of(path.stem, *arrays, rows["observed"] > 0)
 
 
-def _write(path: Path, part: KnownPart) -> None:
+def _write(path: Path, part: KnownPart, is_new: bool) -> None:
     names = [*"xyz", "nx", "ny", "nz", "uncertainty"]
     columns = np.c_[
         part.to_own.apply(part.points), part.to_own.turn(part.normals), part.uncertainty
@@ -172,6 +180,8 @@ def _write(path: Path, part: KnownPart) -> None:
     for name, column in zip([*names, "observed"], [*columns.T, part.measured], strict=True):
         rows[name] = column
     try:
+        if not (is_new or path.exists()):  # writing it again would make a duplicate
+            raise OSError("it was renamed or removed; restart to refine it under its new name")
         if path.exists() and not _version_of(path):
             raise OSError("a file of your own has its name")
         write_atomically(path, ply.encode(Scan(rows), f"{_MARK} {FORMAT_VERSION}"))

@@ -13,10 +13,13 @@ from pointmac_ros.geometry.registration import residuals
 from pointmac_ros.geometry.sampling import subsample
 from pointmac_ros.geometry.search import count_near, distances_to, nearest_rows
 from pointmac_ros.parts.library import Library
-from pointmac_ros.parts.search import Candidate, Observation, find_candidates, refined, size_margin
+from pointmac_ros.parts.search import Candidate, Observation, find_candidates, refined, size_margins
 
 _GAP = 0.012  # of the part's size: a point of it nearer than this to a measured one adds nothing
-_EQUAL_ODDS = 0.7  # in log odds
+_MOST_VIOLATING, _MOST_UNEXPLAINED = 0.12, 0.2
+_CLEAR_MARGIN = 0.4  # a larger one must not outweigh what speaks against a part
+# In log odds.
+_EQUAL_ODDS, _RULED_OUT = 0.7, -20.0
 
 
 class Evidence(NamedTuple):
@@ -38,10 +41,17 @@ class Evidence(NamedTuple):
     """The share of the part that was measured."""
     size_margin: float
     """The log of its cost at another size over its own."""
+    stretch_margin: float
+    """The same for a stretch along one axis, if negative: a hidden end fits at any length."""
     bias: float = 1.0
 
+    @property
+    def is_possible(self) -> bool:
+        """However well the rest of it fits."""
+        return self.violations**2 < _MOST_VIOLATING and self.unexplained**2 < _MOST_UNEXPLAINED
 
-WEIGHTS = Evidence(0.00, -1.14, -4.10, 0.00, -0.12, -0.64, 0.14, 6.14, 1.33)
+
+WEIGHTS = Evidence(0.00, -2.00, -1.66, 0.00, -0.08, -1.97, 0.00, 4.52, 7.13, 2.53)
 """Of the log odds. `scripts/fit_recognition.py` fits them on simulated scenes with strangers."""
 
 
@@ -95,15 +105,17 @@ def evidence_for(seen: Observation, candidate: Candidate) -> tuple[Evidence, flo
         unclaimed = float(np.sum(visible & ~covered) / max(visible.sum(), 1))
     whole = subsample(completion.points, 1024)
     apart = errors[count:].mean() + distances_to(surface, whole).mean()
+    size_margin, stretch_margin = size_margins(seen, candidate)
     return Evidence(
         misfit=float(np.log(misfit / part.size * 200)),
         against_network=float(np.log(misfit / (completion.uncertainty[0] + 0.1 * noise))),
         unexplained=float(np.sqrt(np.mean(own > 2.5 * noise))),
-        violations=float(np.sqrt(seen.violations(surface).mean())),
+        violations=float(np.sqrt(np.mean(seen.violations(surface) * part.measured[:384]))),
         unclaimed=float(np.sqrt(unclaimed)),
         disagreement=float(np.log(apart / part.size * 20)),
         coverage=float(covered.mean()),
-        size_margin=size_margin(seen, candidate),
+        size_margin=min(size_margin, _CLEAR_MARGIN),
+        stretch_margin=min(stretch_margin, 0),
     ), misfit
 
 
@@ -150,4 +162,5 @@ def completed_by(match: Match, seen: Observation, samples: int) -> tuple[Complet
 
 def _judged(seen: Observation, candidate: Candidate) -> Match:
     evidence, misfit = evidence_for(seen, candidate)
-    return Match(candidate, float(np.dot(evidence, WEIGHTS)), misfit, [])
+    log_odds = float(np.dot(evidence, WEIGHTS)) if evidence.is_possible else _RULED_OUT
+    return Match(candidate, log_odds, misfit, [])

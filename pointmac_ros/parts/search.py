@@ -19,7 +19,7 @@ from pointmac_ros.parts.part import KnownPart, even_rows, principal_pose, signat
 _SHORTLIST = 8
 _STARTS = 900  # shared by the shortlist
 _SECOND_ROUND, _FINALISTS = 64, 5
-_OTHER_SIZE = 1.125
+_SCALES = 1.125 ** np.array([[0, 0, 0], [1, 1, 1], [-1, -1, -1], *np.eye(3), *-np.eye(3)])
 _NOISE, _NOISE_PER_METRE = 0.0005, 0.0015
 
 
@@ -131,21 +131,18 @@ def refined(seen: Observation, candidate: Candidate) -> Candidate:
     )
 
 
-def size_margin(seen: Observation, candidate: Candidate) -> float:
-    """By how much the part fits better than it would an eighth larger or smaller."""
+def size_margins(seen: Observation, candidate: Candidate) -> tuple[float, float]:
+    """By how much the part fits better than it would an eighth larger or smaller, as log ratios.
+
+    The first is against other sizes, and the second against a stretch along one of its axes.
+    """
     part, pose = candidate
-    middle, starts = pose.apply(seen.measured.mean(0)), np.tile(np.eye(4), (3, 1, 1))
-    for start, scale in zip(starts, (1, _OTHER_SIZE, 1 / _OTHER_SIZE), strict=True):
-        start[:3, :3], start[:3, 3] = scale * np.eye(3), (1 - scale) * middle
+    middle, starts = pose.apply(seen.measured.mean(0)), np.tile(np.eye(4), (len(_SCALES), 1, 1))
+    starts[:, :3, :3], starts[:, :3, 3] = _SCALES[:, None] * np.eye(3), (1 - _SCALES) * middle
     target, prior = part.target(seen.noise, True), Prior(0.02 * part.size, 0.3)
-    own, *others = _costs(
-        seen,
-        part,
-        register_each(seen.measured[:96], target, starts @ pose.matrix, prior, 7),
-        192,
-        seen.noise,
-    )
-    return float(np.log(min(others) / own))
+    poses = register_each(seen.measured[:96], target, starts @ pose.matrix, prior, 7)
+    costs = np.log(_costs(seen, part, poses, 192, seen.noise))
+    return float(costs[1:3].min() - costs[0]), float(costs[3:].min() - costs[0])
 
 
 def _costs(
@@ -158,11 +155,9 @@ def _costs(
         np.maximum(np.abs(offsets), distances - 0.04 * part.size),
         len(seen.measured[:count]),
     )
-    scales = lengths(poses[:, 0, :3])[:, None]
-    errors /= scales
-    in_frame = (part.points[:count] - poses[:, None, :3, 3]) @ (
-        poses[:, :3, :3] / scales[..., None] ** 2
-    )
+    linear = poses[:, :3, :3]  # which may stretch
+    errors /= np.cbrt(np.linalg.det(linear))[:, None]
+    in_frame = (part.points[:count] - poses[:, None, :3, 3]) @ np.linalg.inv(linear).swapaxes(1, 2)
     return (
         np.minimum(errors[:, :measured] / (2 * tolerance), 1).mean(1)
         + 0.25 * np.minimum(errors[:, measured:] / (0.1 * part.size), 1).mean(1)

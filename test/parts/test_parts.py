@@ -59,6 +59,14 @@ def test_a_part_of_another_size_is_another_part(tmp_path, shape, scale):
     assert pipeline_with(parts=tmp_path).complete(shoot([shape], 60).frame())[0].part is None
 
 
+@pytest.mark.parametrize("stretch", [0.5, 0.75, 1.5])
+@pytest.mark.parametrize("shape", [CAN, CARTON], ids=["can", "carton"])
+def test_a_shorter_or_taller_object_of_its_kind_is_another_part(tmp_path, shape, stretch):
+    save(tmp_path, "other.stl", shape)
+    shot = shoot([shape.scaled(np.array([1, 1, stretch]))])
+    assert pipeline_with(parts=tmp_path).complete(shot.frame())[0].part is None
+
+
 def test_parts_that_differ_only_where_they_are_hidden_give_no_name(tmp_path):
     save(tmp_path, "plain.stl", box := cuboid(0.05, 0.12, 0.15))
     save(tmp_path, "stepped.stl", join([box, cuboid(0.02, 0.04, 0.04).moved([-0.03, 0, 0])]))
@@ -107,6 +115,15 @@ def test_one_orbit_teaches_a_part_for_good_and_later_sightings_only_refine_it(tm
     assert Library.read(tmp_path).parts[0].measured.mean() > first + 0.02
 
 
+def test_a_learned_file_that_is_renamed_meanwhile_is_not_written_again(tmp_path, caplog):
+    with pipeline_with(parts=tmp_path, learn_parts=True) as pipeline:
+        orbit(pipeline, lambda _: [STEP])
+        pipeline.close()
+        (tmp_path / "learned_0001.ply").rename(tmp_path / "step.ply")
+        orbit(pipeline, lambda _: [STEP.turned("x", np.pi / 2).resting()])
+    assert ([p.name for p in tmp_path.iterdir()], "renamed" in caplog.text) == (["step.ply"], True)
+
+
 def test_nothing_is_learned_from_one_side_or_from_an_object_that_moves(tmp_path):
     with pipeline_with(parts=tmp_path, learn_parts=True) as pipeline:
         orbit(pipeline, lambda step: [STEP.moved([0.015 * step, 0, 0])])
@@ -123,11 +140,11 @@ def test_a_bad_file_is_named_and_costs_only_itself(tmp_path, caplog):
         "ply\ncomment pointmac learned part, format 2\nend_header\n"
     )
     np.save(tmp_path / "few.npy", np.eye(3))
+    np.save(tmp_path / "line.npy", np.linspace([0, 0, 0], [0.1, 0.2, 0], 200))
+    (tmp_path / "cad.step").write_text("ISO-10303-21;")
     assert [part.name for part in Library.read(tmp_path).parts] == ["good"]
-    causes = ["no end_header", "fewer than 100", "suggests millimetres", "format version 2"]
-    assert [cause in line for cause, line in zip(causes, caplog.messages, strict=True)] == 4 * [
-        True
-    ]
+    causes = ["cad.step", "no end_header", "fewer than", "one line", "millimetres", "version 2"]
+    assert all(cause in line for cause, line in zip(causes, caplog.messages, strict=True))
     assert "millimetres" in [part.name for part in Library.read(tmp_path, "mm").parts]
 
 
