@@ -19,7 +19,6 @@ from pointmac_ros.formats.units import METRES_IN
 from pointmac_ros.messages.records import frame_of, stored_records
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.pipeline import Pipeline
-from pointmac_ros.pipeline.plausibility import doubt_about_units
 from pointmac_ros.pipeline.settings import Settings
 from pointmac_ros.progress import with_progress
 
@@ -46,11 +45,9 @@ class FileCompleter:
                     job, frame = cloud_frame(scan, unit, job)
                 del scan
             settings = replace(job.settings(), tracking=False)  # so an object's id is its label
-            if doubt := doubt_about_units(frame):
-                input_log.warning(doubt)
-            if settings.workspace_frame or settings.robot:
+            if settings.workspace_frame:
                 input_log.warning("a file has no transforms, so what needs them is skipped")
-                frame = replace(frame, to_workspace=None) if settings.workspace_frame else frame
+                frame = replace(frame, to_workspace=None)
             with naming(source):
                 if not (objects := self._pipeline.complete(frame, settings=settings)):
                     raise InputError(_explain_nothing(frame, settings))

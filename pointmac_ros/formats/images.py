@@ -46,7 +46,7 @@ def decode_image(content: bytes) -> npt.NDArray[Any]:
 
 
 def mask_of(pixels: npt.NDArray[Any], shape: tuple[int, ...]) -> npt.NDArray[Any]:
-    """Each colour of a colour image becomes the label 0xRRGGBB, and each grey its level."""
+    """Each colour becomes the label 0xRRGGBB, and each grey its level. Transparent is 0."""
     if (
         pixels.dtype != np.uint8
         or pixels.ndim != 3
@@ -56,4 +56,7 @@ def mask_of(pixels: npt.NDArray[Any], shape: tuple[int, ...]) -> npt.NDArray[Any
         return pixels
     channels = pixels[..., : 3 if pixels.shape[2] > 2 else 1].astype(np.int64)
     grey = (channels == channels[..., :1]).all()
-    return channels[..., 0] if grey else channels @ np.array([1 << 16, 1 << 8, 1])
+    labels = channels[..., 0] if grey else channels @ np.array([1 << 16, 1 << 8, 1])
+    if pixels.shape[2] in (2, 4) and not (opaque := pixels[..., -1] > 0).all():
+        return opaque * np.where(labels, labels, 1 << 24)  # then black is an object
+    return labels

@@ -36,6 +36,13 @@ def bounding_windows(labels: Ints, background: int) -> tuple[Ints, Ints]:
     return names, _windows(runs, owners, len(names))
 
 
+def surrounding_label(labels: Ints) -> int | None:
+    """The one that holds three quarters of the image's border, if any does."""
+    border = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+    label = np.partition(border, len(border) // 2)[len(border) // 2]
+    return int(label) if np.count_nonzero(border == label) > 0.75 * len(border) else None
+
+
 def confirmed_region(depth: Floats, focal: float, labels: Ints, label: int, window: Ints) -> Region:
     """`depth` is float32, with 0 for none. `window` is the label's, from `bounding_windows`."""
     top, left = max(window[0] - 1, 0), max(window[1] - 1, 0)

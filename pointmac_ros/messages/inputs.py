@@ -16,7 +16,7 @@ from pointmac_ros.messages.records import frame_of
 from pointmac_ros.messages.transforms import Lookup, with_transforms
 from pointmac_ros.pipeline.cameras import is_rectified
 from pointmac_ros.pipeline.frame import BACKGROUND, Frame, Source
-from pointmac_ros.pipeline.plausibility import doubt_about_units, is_in_body_frame
+from pointmac_ros.pipeline.plausibility import is_in_body_frame
 from pointmac_ros.pipeline.segmentation.labelling import by_boxes, joined
 from pointmac_ros.pipeline.segmentation.masks import fitted
 from pointmac_ros.pipeline.settings import Settings
@@ -99,10 +99,7 @@ class Reader:
         return by_boxes(frame, found, self.settings)
 
     def _placed(self, frame: Frame) -> Frame:
-        frame = self.override(with_transforms(frame, self.settings, self.lookup))
-        if doubt := doubt_about_units(frame):
-            input_log.warning(doubt)
-        return frame
+        return self.override(with_transforms(frame, self.settings, self.lookup))
 
     def _image_frame(self, depth: Any, labels: Ints, background: int, info: Any) -> Frame:
         self._require_aligned("camera_info", info.header)

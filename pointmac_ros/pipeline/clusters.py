@@ -8,7 +8,7 @@ from pointmac_ros.completion.cluster import Cluster
 from pointmac_ros.errors import input_log
 from pointmac_ros.geometry.arrays import Floats, Ints, Mask, lengths
 from pointmac_ros.geometry.depth_image import DepthImage
-from pointmac_ros.geometry.masks import bounding_windows, confirmed_region
+from pointmac_ros.geometry.masks import bounding_windows, confirmed_region, surrounding_label
 from pointmac_ros.geometry.outliers import off_support
 from pointmac_ros.geometry.planes import dominant_plane, heights
 from pointmac_ros.geometry.ranks import bounds
@@ -110,6 +110,13 @@ def _groups_in_image(
             "%d of the mask's %d values are only specks or outlines, as when a mask is smoothed, "
             "saved as JPEG or resized with interpolation; give each object one exact value",
             *(slivers, len(regions)),
+        )
+    largest = max((len(region.pixels) for region in regions.values()), default=0)
+    if largest > labels.size / 3 and (label := surrounding_label(labels)) in regions:
+        input_log.warning(
+            "the mask's value %d lies all round the image, as a background would; give the "
+            "background 0, or add that value to ignore_labels",
+            label,
         )
     return {
         label: (image.points(region.pixels), region.on_border)

@@ -16,7 +16,7 @@ from pointmac_ros.completion.cluster import (
     checked_numbers,
 )
 from pointmac_ros.completion.result import Completion
-from pointmac_ros.errors import InputError
+from pointmac_ros.errors import InputError, input_log
 from pointmac_ros.geometry.arrays import Floats, Ints, packed
 from pointmac_ros.geometry.clouds import within_reach
 from pointmac_ros.geometry.depth_image import DepthImage
@@ -151,6 +151,11 @@ class Frame:
         """
         cloud = Cluster(points).points
         mask = None if labels is None else checked_labels(labels, cloud.shape[:1])
+        if mask is not None and (mask == -1).any() and (mask == 0).any():
+            input_log.warning(
+                "labels -1 and 0 both mean the background; if 0 is an object, as from DBSCAN, "
+                "pass labels + 1"
+            )
         frame = replace(cls.of_points(cloud, mask), background=0, **_hints(up, pose, stamp, links))
         if sensor_origin is None:
             return frame
@@ -276,8 +281,13 @@ def _hints(
     stamp: float | None,
     links: Mapping[str, npt.ArrayLike] | None,
 ) -> dict[str, Any]:
-    if stamp is not None and not np.isfinite(stamp := checked_numbers("stamp", stamp).item()):
-        raise InputError(f"stamp must be a finite number of seconds, not {stamp}")
+    if stamp is not None:
+        seconds = checked_numbers("stamp", stamp)
+        if seconds.size != 1 or not np.isfinite(seconds).all():
+            raise InputError(f"stamp must be a finite number of seconds, not {stamp}")
+        stamp = seconds.item()
+    if not isinstance(links, Mapping | None):
+        raise InputError("links must map each link's name to its pose")
     return {
         "up": None if up is None else checked_direction("up", up, 3),
         "to_fixed": None if pose is None else _rigid("pose", pose),

@@ -20,6 +20,7 @@ from pointmac_ros.parts.library import Library
 from pointmac_ros.parts.part import KnownPart
 from pointmac_ros.pipeline.clusters import find_objects
 from pointmac_ros.pipeline.frame import Frame, FrameObject
+from pointmac_ros.pipeline.plausibility import warn_of_doubts
 from pointmac_ros.pipeline.recogniser import Recogniser
 from pointmac_ros.pipeline.screening import carved, is_one_object, outside_neighbours
 from pointmac_ros.pipeline.segmentation.raw import segment
@@ -90,6 +91,7 @@ class Pipeline:
             settings or self.settings,
         )
         with self._working_on(frame, settings):
+            warn_of_doubts(frame, settings)
             if frame.labels is None:
                 frame = segment(frame, settings)
             objects = find_objects(frame, settings)

@@ -2,11 +2,24 @@
 
 import numpy as np
 
+from pointmac_ros.errors import input_log
 from pointmac_ros.geometry.arrays import lengths
 from pointmac_ros.geometry.planes import dominant_plane
 from pointmac_ros.pipeline.frame import Frame
+from pointmac_ros.pipeline.settings import Settings
 
 _NEAREST, _FARTHEST = 0.02, 200.0  # metres, for the median range of any real sensor
+
+
+def warn_of_doubts(frame: Frame, settings: Settings) -> None:
+    if doubt := doubt_about_units(frame):
+        input_log.warning(doubt)
+    missing = {name for shape in settings.robot for name in shape.frames} - frame.links.keys()
+    if missing and not frame.name:  # for a message, tf has said why
+        input_log.warning(
+            "the frame has no pose for the link %r, so its robot_shapes remove nothing",
+            min(missing),
+        )
 
 
 def doubt_about_units(frame: Frame) -> str:

@@ -63,6 +63,9 @@ def test_files_give_what_the_library_gives():
         "Camera 2 intrinsics\n340;0;159,5\n0;340;119,5\n0;0;1",
         "[[340., 0., 159.5],\n [0., 340., 119.5],\n [0., 0., 1.]]",
         "fx,fy,cx,cy\n340,340,159.5,119.5\n",
+        "fx,cx,fy,cy\n340,159.5,340,119.5\n",
+        '{"fx": 340, "fy": 340, "ppx": 159.5, "ppy": 119.5, "coeffs": [0, 0, 0, 0, 0]}',
+        f"K = np.{CAMERA.matrix!r}",
         "cx = 159.5\ncy = 119.5\nFX = 340\nfy = 340\n",
     ],
 )
@@ -71,13 +74,22 @@ def test_intrinsics_as_people_save_them(text):
     assert read(camera="camera.txt").data.camera == CAMERA
 
 
+@pytest.mark.parametrize("lens", ["dist_coeff: [[-0.2, 0.05, 0, 0, 0]]", "k1: -0.2\nk2: 0.05"])
+def test_distortion_under_other_names_is_not_lost(lens):
+    Path("ros.yaml").write_text(YAML.replace("[0, 0, 0, 0, 0]", "[-0.2, 0.05, 0, 0, 0]"))
+    Path("other.yaml").write_text(f"fx: 340\nfy: 340\ncx: 159.5\ncy: 119.5\n{lens}\n")
+    assert read(camera="other.yaml").data.camera == read(camera="ros.yaml").data.camera != CAMERA
+
+
 def test_other_kinds_of_depth_and_mask_give_the_same_frame():
     np.save("metres.npy", DEPTH / 1000)
     np.save("stack.npy", [SHOT.mask == 1, SHOT.mask == 2])
     Image.fromarray(np.array([[0, 0, 0], [0, 0, 9], [200, 0, 0]], "u1")[SHOT.mask]).save("rgb.png")
     Image.open("mask.png").convert("RGBA").save("grey.png")
     np.testing.assert_allclose(read("metres.npy").data.depth, read().data.depth, atol=1e-6)
-    for name in ("stack.npy", "rgb.png", "grey.png"):
+    Image.fromarray(np.array([255, 1, 2], "u1")[SHOT.mask]).save("white.png")
+    Image.fromarray(np.array([[9, 0], [1, 255], [2, 255]], "u1")[SHOT.mask]).save("clear.png")
+    for name in ("stack.npy", "rgb.png", "grey.png", "white.png", "clear.png"):
         labels = np.unique(read(mask=name).labels, return_inverse=True)[1]
         np.testing.assert_array_equal(labels.reshape(SHOT.mask.shape), SHOT.mask)
 
@@ -94,6 +106,8 @@ def test_other_kinds_of_depth_and_mask_give_the_same_frame():
         ({"camera": "1,1,0.5,0.5"}, "not in pixels"),
         ({"camera": "340 0 0 0 340 0 160 120 1"}, "transposed"),
         ({"camera": "absent.yaml"}, "absent.yaml: it is not a file"),
+        ({"camera": "bop.json"}, "its depth_scale is 0.1"),
+        ({"mask": "last.npy"}, "be a stack of such masks"),
         ({"camera": "vga.yaml"}, "it is for 640 × 240, but the depth is 320 × 240"),
     ],
 )
@@ -102,6 +116,8 @@ def test_what_does_not_fit_together_is_named(given, cause):
     Path("vga.yaml").write_text(YAML.replace("320", "640"))
     Image.open("mask.png").resize((160, 120)).save("small.png")
     Image.open("mask.png").save("mask.jpg")
+    Path("bop.json").write_text('{"fx": 340, "fy": 340, "cx": 160, "cy": 120, "depth_scale": 0.1}')
+    np.save("last.npy", np.dstack([SHOT.mask == 1, SHOT.mask == 2]).astype("u1"))
     np.save("scores.npy", SHOT.mask / 3)
     with pytest.raises(InputError, match=cause):
         read(**given)

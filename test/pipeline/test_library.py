@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from scans import mean_distance
-from stage import CAMERA, CAN, CARTON, shoot, surface_of
+from stage import CAMERA, CAN, CARTON, pipeline_with, shoot, surface_of
 
 from pointmac_ros import Frame, InputError, Pipeline
 
@@ -79,3 +79,21 @@ def test_a_wrong_parameter_or_frame_is_named(pipeline):
 def test_the_callers_thread_limit_is_put_back():
     Pipeline.load(device="cpu", steps=0, threads=2).complete(SHOT.frame())
     assert torch.get_num_threads() == 1
+
+
+@pytest.mark.parametrize("cause", ["millimetres", "'hand'", "all round the image", "DBSCAN"])
+def test_input_that_cannot_be_what_was_meant_is_doubted(cause, caplog):
+    shot = shoot([CAN], elevation=60)
+    pipeline = pipeline_with(robot_shapes="sphere hand 0.05", tracking=False)
+    caplog.clear()
+    hand = {"links": {"hand": np.eye(4)}}
+    pipeline.complete(Frame.from_depth(shot.depth, K, shot.mask, **hand))
+    assert not caplog.messages
+    frames = {
+        "millimetres": lambda: Frame.from_depth(1000 * shot.depth, K, shot.mask, **hand),
+        "'hand'": lambda: Frame.from_depth(shot.depth, K, shot.mask, links={"Hand": np.eye(4)}),
+        "all round the image": lambda: Frame.from_depth(shot.depth, K, 1 - shot.mask, **hand),
+        "DBSCAN": lambda: Frame.from_cloud(shot.cloud().points, shot.cloud().labels - 1, **hand),
+    }
+    pipeline.complete(frames[cause]())
+    assert [cause in message for message in caplog.messages] == [True]
