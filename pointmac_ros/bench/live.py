@@ -19,6 +19,7 @@ from pointmac_ros.completion.result import Status
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.search import distances_to
 from pointmac_ros.geometry.shapes import Shape
+from pointmac_ros.parts.part import even_rows
 from pointmac_ros.pipeline.frame import FrameObject
 from pointmac_ros.pipeline.pipeline import Pipeline
 from pointmac_ros.pipeline.settings import Settings
@@ -119,11 +120,12 @@ def changes(completer: Completer, frames: int) -> Iterator[Row]:
             "value": _frames_to_follow(completer, carton, new, rng),
         }
 
-    one, four = np.mean(
+    one, four, floor = np.mean(
         [_hidden_errors(completer, s, rng) for s in things(min(frames, 12), 0.2, rng)], 0
     )
     yield {"measure": "hidden side from one view, mm", "value": 1000 * one}
     yield {"measure": "from four, over that", "value": four / one}
+    yield {"measure": "of as many true points, over that", "value": floor / one}
 
     grid = np.mgrid[-0.36:0.36:10j, -0.45:0.45:10j, 0:1].reshape(3, -1).T
     crowd = [shape.moved(place) for shape, place in zip(things(100, 0.07, rng), grid, strict=True)]
@@ -194,27 +196,29 @@ def _frames_to_follow(
     return math.inf
 
 
-def _hidden_errors(
-    completer: Completer, shape: Shape, rng: np.random.Generator
-) -> tuple[float, float]:
-    """After one view and after four: Chamfer distance on the side that the first view hides."""
-    pipeline, errors, (truth, _) = _pipeline(completer, budget_ms=0), [], shape.sample(100_000, rng)
-    truth = truth[truth[:, 2] > 0.005]  # no view shows the underside
+def _hidden_errors(completer: Completer, shape: Shape, rng: np.random.Generator) -> list[float]:
+    """Chamfer distances on the side that the first view hides.
+
+    They are after one view, after four, and of even samples of the truth, which none can beat.
+    """
+    pipeline, answers = _pipeline(completer, budget_ms=0), []
+    whole, _ = shape.sample(100_000, rng)
+    truth = whole[whole[:, 2] > 0.005]  # no view shows the underside
     stream = [shot for n in range(4) for shot in shots([shape], viewpoint(90 * n, 35, 0.6), 6, rng)]
     first = stream[0].frame(0).free_space
     assert first is not None
 
     def hidden(points: Floats) -> Floats:
-        return points[
-            (first.clearance(stream[0].pose.inverse().apply(points)) < 0) & (points[:, 2] > 0.005)
-        ]
+        occluded = first.clearance(stream[0].pose.inverse().apply(points)) < 0
+        return points[occluded & (points[:, 2] > 0.005)]
+
+    def error(points: Floats) -> float:
+        there, back = distances_to(hidden(points), truth), distances_to(hidden(truth[::20]), points)
+        return float(there.mean() + back.mean()) / 2
 
     for index, shot in enumerate(stream):
         (item,) = pipeline.complete(shot.frame(index))
         if index in (5, len(stream) - 1):
-            points = shot.pose.apply(item.completion.points)
-            errors.append(
-                distances_to(hidden(points), truth).mean()
-                + distances_to(hidden(truth[::20]), points).mean()
-            )
-    return errors[0] / 2, errors[1] / 2
+            answers.append(shot.pose.apply(item.completion.points))
+    other, _ = shape.sample(20_000, rng)
+    return [*map(error, answers), error(other[even_rows(other, len(answers[1]))])]
