@@ -127,6 +127,7 @@ class Soak:
         self._scenes = scenes(self._rng)
         self.sent = self.heard = self.completed = self.requests = self.replies = self.sessions = 0
         self.counts: dict[str, int] = {}
+        self.error = ""
         self.usage: list[Usage] = []
         self._client = node.create_client(Complete, "pointmac/complete")
         node.create_subscription(CompletedObjects, "pointmac/objects", self._on_objects, 100)
@@ -202,6 +203,8 @@ class Soak:
             if status.name.startswith(f"{self._node.get_namespace().lstrip('/')}/"):
                 entries = [e for e in status.values if e.key.startswith(("frames", "messages"))]
                 self.counts = {entry.key.split()[1]: int(entry.value) for entry in entries}
+                if status.level == status.ERROR:  # a frame that is refused is only a warning
+                    self.error = status.message
                 self.usage.append(Usage.of(self._process.pid))
 
 
@@ -219,7 +222,7 @@ def judge(soak: Soak, status: int, megabytes: float) -> list[str]:
         print(f"{name}: {old:.1f} in the second quarter, {new:.1f} in the last")
     checks = {
         f"SIGINT ended the node with status {status}": status == 0,
-        "frames failed": not counts["failed"],
+        f"the node reported an error: {soak.error}": not soak.error,
         "frames are unaccounted for": counts["received"] == sum(counts[name] for name in OUTCOMES),
         "the answers differ from their count": soak.heard == counts["answered"],
         "nothing was completed": soak.completed > 0,
