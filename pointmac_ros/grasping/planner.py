@@ -18,7 +18,8 @@ from pointmac_ros.geometry.sampling import subsample, voxel_downsample
 from pointmac_ros.geometry.search import count_near, nearest_rows
 from pointmac_ros.pipeline.frame import Frame, FrameObject
 
-_CANDIDATES, _OWN_POINTS, _OTHER_POINTS, _BACKGROUND_POINTS = 600, 768, 3000, 30_000
+_SEARCHES, _GOOD_SCORE = [(600, 0.0), (4000, 0.2)], 0.3  # poses to try, and their wobble
+_OWN_POINTS, _OTHER_POINTS, _BACKGROUND_POINTS = 768, 3000, 30_000
 _PATCH_POINTS = 12
 _TILTS = np.radians([0, 0, 0, 25, -25, 50, -50])
 _PAD = 0.003  # metres: a finger touches what lies this near the outermost point
@@ -139,11 +140,10 @@ def plan(
         if isinstance(gripper, SuctionCup):
             poses, widths, scores = _suction(own, others, up, gripper)
         else:
-            poses, widths, scores = _pinches(own, others, up, gripper)
             floor = solid.support_plane
             if floor is None:
                 floor = np.append(up, -dots(np.r_[own[:, :3], others[:, :3]], up).min())
-            scores *= _stay_above(floor, poses, widths, gripper)
+            poses, widths, scores = _pinches(own, others, floor, up, gripper)
         scores = scores * _freedom(own, neighbours[:, :3], up)
         best = islice(_distinct(poses, scores), each)
         grasps += [Grasp(solid.id, poses[n], float(widths[n]), float(scores[n])) for n in best]
@@ -234,29 +234,42 @@ def _suction(
 
 
 def _pinches(
-    own: Floats, others: Floats, up: Floats, gripper: ParallelGripper
+    own: Floats, others: Floats, floor: Floats, up: Floats, gripper: ParallelGripper
 ) -> tuple[Floats, Floats, Floats]:
-    """Fingers close along a normal or, where that points up, in some level direction."""
-    rng = np.random.default_rng(0)
-    spots, level = (
-        own[rng.integers(len(own), size=_CANDIDATES)],
-        np.cross(up, rng.normal(size=(_CANDIDATES, 3))),
+    """A hemmed-in object, as in a bin's corner, gets a second and wider search."""
+    rng, obstacles = np.random.default_rng(0), np.concatenate([own[:, [0, 1, 2, 6]], others])
+    rounds = []
+    for count, wobble in _SEARCHES:
+        poses = _pinch_poses(own[rng.integers(len(own), size=count)], up, gripper, wobble, rng)
+        widths, scores = _judge(poses, packed(own), packed(obstacles), packed(astuple(gripper)))
+        lever = lengths(np.cross(poses[:, :3, 3] - own[:, :3].mean(0), up)) / span(own[:, :3])
+        scores *= np.exp(-(lever**2)) * (0.7 - 0.3 * dots(poses[:, :3, 2], up))
+        rounds.append((poses, widths, scores * _stay_above(floor, poses, widths, gripper)))
+        if rounds[-1][2].max() > _GOOD_SCORE:
+            break
+    poses, widths, scores = map(np.concatenate, zip(*rounds, strict=True))
+    return poses, widths, scores
+
+
+def _pinch_poses(
+    spots: Floats, up: Floats, gripper: ParallelGripper, wobble: float, rng: np.random.Generator
+) -> Floats:
+    """Fingers close along a normal or, where that points up, in some level direction.
+
+    `wobble` is the radians by which they stray from that, and from the usual tilts.
+    """
+    count, steep = len(spots), np.abs(dots(spots[:, 3:6], up)) > 0.7
+    level = unit(np.cross(up, rng.normal(size=(count, 3))))
+    closing = unit(
+        np.where(steep[:, None], level, spots[:, 3:6]) + rng.normal(0, wobble, (count, 3))
     )
-    steep = np.abs(dots(spots[:, 3:6], up)) > 0.7
-    closing = unit(np.where(steep[:, None], level, spots[:, 3:6]))
     across = unit(np.cross(closing, -up))
-    tilt = rng.choice(_TILTS, (_CANDIDATES, 1))
+    tilt = rng.choice(_TILTS, (count, 1)) + rng.normal(0, wobble, (count, 1))
     approach = np.cos(tilt) * np.cross(across, closing) + np.sin(tilt) * across
-    depth = np.where(steep, rng.uniform(0.008, gripper.finger_length, _CANDIDATES), 0.008)
-    poses = np.tile(np.eye(4), (_CANDIDATES, 1, 1))
-    poses[:, :3] = np.stack(
-        [np.cross(closing, approach), closing, approach, spots[:, :3] + depth[:, None] * approach],
-        -1,
-    )
-    obstacles = np.concatenate([own[:, [0, 1, 2, 6]], others])
-    widths, scores = _judge(poses, packed(own), packed(obstacles), packed(astuple(gripper)))
-    lever = lengths(np.cross(poses[:, :3, 3] - own[:, :3].mean(0), up)) / span(own[:, :3])
-    return poses, widths, scores * np.exp(-(lever**2)) * (0.7 - 0.3 * dots(approach, up))
+    depth = np.where(steep, rng.uniform(0.008, gripper.finger_length, count), 0.008)
+    tips, poses = spots[:, :3] + depth[:, None] * approach, np.tile(np.eye(4), (count, 1, 1))
+    poses[:, :3] = np.stack([np.cross(closing, approach), closing, approach, tips], -1)
+    return poses
 
 
 @kernel
