@@ -51,7 +51,7 @@ class Evidence(NamedTuple):
         return self.violations**2 < _MOST_VIOLATING and self.unexplained**2 < _MOST_UNEXPLAINED
 
 
-WEIGHTS = Evidence(0.00, -2.00, -1.66, 0.00, -0.08, -1.97, 0.00, 4.52, 7.13, 2.21)
+WEIGHTS = Evidence(0.00, -2.03, -1.54, 0.00, -0.20, -2.15, 0.00, 4.55, 9.58, 2.14)
 """Of the log odds. `scripts/fit_recognition.py` fits them on simulated scenes with strangers."""
 
 

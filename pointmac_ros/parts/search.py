@@ -112,7 +112,10 @@ def find_candidates(
 
     finalists: list[Candidate] = []
     second.sort(key=lambda entry: entry[0])
-    for misfit, part, matrix in second[: 4 * _FINALISTS]:
+    # The poses of one symmetric part must not crowd out another part.
+    best_of_each = {entry[1]: entry for entry in reversed(second)}.values()
+    ranked = [*sorted(best_of_each, key=lambda entry: entry[0]), *second[1 : 4 * _FINALISTS]]
+    for misfit, part, matrix in ranked:
         candidate = Candidate(part, Pose.from_matrix(matrix))
         if (
             len(finalists) < _FINALISTS
