@@ -9,13 +9,13 @@ from pointmac_ros.cli.options import add_device_options, at_least, device_for
 from pointmac_ros.cli.tables import print_figures
 from pointmac_ros.errors import InputError
 
-_INPUTS, _SCENES = ("measured", "completed", "parts", "true"), ("table", "bin")
+_INPUTS, _SCENES = ("measured", "completed", "parts", "true"), ("table", "bin", "wide-bin")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--inputs", nargs="+", choices=_INPUTS, default=["completed"], help="default: completed")
-    add("--scenes", nargs="+", choices=_SCENES, default=_SCENES, help="default: both")
+    add("--scenes", nargs="+", choices=_SCENES, default=_SCENES[:2], help="default: table bin")
     add("--attempts", type=at_least(1), default=8, help="for each (default: 8, which is one scene)")
     add("--meshes", type=Path, help="a folder of objects (default: new procedural ones)")
     add("--slack", type=float, default=0.006, help="metres by which each finger opens wider")
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     shown: dict[str, list[Any]] = {}
     for scene, input in product(arguments.scenes, arguments.inputs):
         series = islice(
-            trials(pipeline, input, scene == "bin", meshes, gripper, arguments.seed),
+            trials(pipeline, input, scene, meshes, gripper, arguments.seed),
             arguments.attempts,
         )
         done, first = [], scene not in shown

@@ -21,6 +21,7 @@ from pointmac_ros.simulation.scenes import fixture_shapes, heap, spread, table
 
 CAMERA, _SIZE = Camera(520.0, 520.0, 239.5, 179.5), (360, 480)
 _APPROACH, _LIFT, _DISTURBED = 0.15, 0.2, 0.01  # metres
+_ROOM = {"bin": 1.0, "wide-bin": 1.5}
 _FORCE = 30.0  # newtons
 
 _GRIPPER = """
@@ -58,11 +59,15 @@ def convex(shape: Shape) -> Shape:
 
 class Cell:
     def __init__(
-        self, shapes: Sequence[Shape], binned: bool, gripper: ParallelGripper, rng: Generator
+        self, shapes: Sequence[Shape], scene: str, gripper: ParallelGripper, rng: Generator
     ) -> None:
+        """`scene` is table, bin or wide-bin."""
+        binned = scene != "table"
         self._gripper, self.shapes = gripper, dict(enumerate(shapes, 1))
         """Those that are left, by label."""
-        poses, self._fixtures = heap(shapes, rng) if binned else (spread(shapes, rng), [table(1.0)])
+        poses, self._fixtures = (
+            heap(shapes, rng, _ROOM[scene]) if binned else (spread(shapes, rng), [table(1.0)])
+        )
         self._poses = dict(enumerate(poses, 1))
         target = np.array([0, 0, 0.03])
         eye = direction(np.radians(70 if binned else 45), rng.uniform(0, 2 * np.pi))

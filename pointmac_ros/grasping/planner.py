@@ -141,8 +141,9 @@ def plan(
             poses, widths, scores = _suction(own, others, up, gripper)
         else:
             floor = solid.support_plane
-            if floor is None:
-                floor = np.append(up, -dots(np.r_[own[:, :3], others[:, :3]], up).min())
+            if floor is None:  # then it is as low as anything surely is
+                known = np.concatenate([own[:, [0, 1, 2, 6]], others])
+                floor = np.append(up, -np.min(dots(known[:, :3], up) + 2 * known[:, 3]))
             poses, widths, scores = _pinches(own, others, floor, up, gripper)
         scores = scores * _freedom(own, neighbours[:, :3], up)
         best = islice(_distinct(poses, scores), each)

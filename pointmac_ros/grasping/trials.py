@@ -41,7 +41,7 @@ class Trial(NamedTuple):
 def trials(
     pipeline: Pipeline,
     input: str,
-    binned: bool,
+    scene: str,
     meshes: Sequence[Shape],
     gripper: ParallelGripper,
     seed: int,
@@ -51,8 +51,8 @@ def trials(
     Each attempt takes one object out, lifted or not, so every input meets the same scenes.
     """
     for number in count():
-        rng = np.random.default_rng([seed, number, binned])
-        cell = Cell([_thing(meshes, gripper, rng) for _ in range(_OBJECTS)], binned, gripper, rng)
+        rng = np.random.default_rng([seed, number, scene != "table"])
+        cell = Cell([_thing(meshes, gripper, rng) for _ in range(_OBJECTS)], scene, gripper, rng)
         known = (KnownPart.of(str(n), *s.sample(8192, rng)) for n, s in cell.shapes.items())
         pipeline.recogniser = Recogniser(Library(known)) if input == "parts" else None
         while cell.shapes:

@@ -95,11 +95,14 @@ def spread(shapes: Sequence[Shape], rng: Generator, stacked: bool = False) -> li
     return poses
 
 
-def heap(shapes: Sequence[Shape], rng: Generator) -> tuple[list[Pose], list[Slab]]:
-    """Poses from which the shapes fall into a bin, and that bin on its table."""
+def heap(shapes: Sequence[Shape], rng: Generator, room: float = 1) -> tuple[list[Pose], list[Slab]]:
+    """Poses from which the shapes fall into a bin, and that bin on its table.
+
+    It is just large enough, and then `room` times as long and as wide.
+    """
     size = max(shape.diagonal for shape in shapes)
     footprint = sum(shape.diagonal**2 for shape in shapes) * rng.uniform(0.2, 0.5)
-    x, y = np.maximum(np.sqrt(footprint) / 2 * np.array([1.15, 0.87]), 0.65 * size)
+    x, y = room * np.maximum(np.sqrt(footprint) / 2 * np.array([1.15, 0.87]), 0.65 * size)
     poses: list[Pose] = []
     balls: list[tuple[Floats, float]] = []
     for shape in shapes:
@@ -109,7 +112,7 @@ def heap(shapes: Sequence[Shape], rng: Generator) -> tuple[list[Pose], list[Slab
             centre[2] += radius / 4
         balls.append((centre, radius))
         poses.append(Pose(turn, centre - turn[:, 2] * shape.extent[2] / 2))
-    height, wall = rng.uniform(0.5, 1.1) * min(x, y, 0.18), 0.012
+    height, wall = rng.uniform(0.5, 1.1) * min(x / room, y / room, 0.18), 0.012
     walls = [
         _slab([-x - wall, -y - wall, 0], [-x, y + wall, height]),
         _slab([x, -y - wall, 0], [x + wall, y + wall, height]),

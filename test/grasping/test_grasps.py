@@ -43,7 +43,8 @@ def test_the_best_grasp_closes_across_the_narrow_side_from_above():
         True,
         pytest.approx(1),
     )
-    assert not grasps_of([BOX], ParallelGripper(opening=0.03))
+    corners = grasps_of([BOX], ParallelGripper(opening=0.03))
+    assert max((grasp.score for grasp, _ in corners), default=0) < 0.1 < best.score
 
 
 def test_no_grasp_hits_a_true_surface_though_it_is_hidden():
@@ -90,7 +91,7 @@ def test_the_cell_lifts_with_a_good_grasp_and_not_with_one_beside_the_object():
     pytest.importorskip("mujoco", reason="the cell needs the physics extra")
     from pointmac_ros.grasping.cell import Cell, convex
 
-    cell = Cell([convex(BOX)], False, ParallelGripper(), rng := np.random.default_rng(0))
+    cell = Cell([convex(BOX)], "table", ParallelGripper(), rng := np.random.default_rng(0))
     frame = cell.look(rng)
     grasp = find_grasps(frame, pipeline_with().complete(frame))[0]
     beside = grasp._replace(pose=grasp.pose @ Pose(translation=np.array([0.2, 0, 0])).matrix)
