@@ -76,4 +76,4 @@ def offsets_that_fit(network, scans, direction):
     """A short step down the misfit's gradient (-1) or up it (+1)."""
     offsets = torch.zeros(len(scans.points), network.offset_count, requires_grad=True)
     misfit(scans, network.decode(network.trunk.encode(scans), offsets)).sum().backward()
-    return direction * 0.02 * torch.nn.functional.normalize(offsets.grad)
+    return direction * 0.005 * torch.nn.functional.normalize(offsets.grad)

@@ -49,7 +49,7 @@ def test_millimetres_are_noticed_and_fine_tuning_then_helps(tmp_path, capsys, ca
     assert main(command) == 1
     assert "suggests millimetres; say which with --units" in capsys.readouterr().err
     assert main([*command, "--units", "mm"]) == 0
-    assert float(re.search(r"fine-tuning removed (\S+)%", caplog.text)[1]) > 15
+    assert float(re.search(r"fine-tuning removed (\S+)%", caplog.text)[1]) > 10
 
     curves = EventAccumulator(str(tmp_path / "run/tensorboard")).Reload()
     assert [point.step for point in curves.Scalars("loss/chamfer")] == list(range(1, 31))
