@@ -25,7 +25,7 @@ def nearest_rows(queries: Floats, points: Floats) -> Ints:
 
 def distances_to(queries: Floats, points: Floats) -> Floats:
     """From each of queries (Q, 3) to the nearest of points (N, 3)."""
-    return lengths(queries - points[nearest_rows(queries, points)])
+    return lengths(queries - points.take(nearest_rows(queries, points), axis=0))
 
 
 def count_near(queries: Floats, points: Floats, radius: float, enough: int) -> Ints:

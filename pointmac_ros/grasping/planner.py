@@ -140,11 +140,7 @@ def plan(
         if isinstance(gripper, SuctionCup):
             poses, widths, scores = _suction(own, others, up, gripper)
         else:
-            floor = solid.support_plane
-            if floor is None:  # then it is as low as anything surely is
-                known = np.concatenate([own[:, [0, 1, 2, 6]], others])
-                floor = np.append(up, -np.min(dots(known[:, :3], up) + 2 * known[:, 3]))
-            poses, widths, scores = _pinches(own, others, floor, up, gripper)
+            poses, widths, scores = _pinches(own, others, solid.support_plane, up, gripper)
         scores = scores * _freedom(own, neighbours[:, :3], up)
         best = islice(_distinct(poses, scores), each)
         grasps += [Grasp(solid.id, poses[n], float(widths[n]), float(scores[n])) for n in best]
@@ -235,10 +231,12 @@ def _suction(
 
 
 def _pinches(
-    own: Floats, others: Floats, floor: Floats, up: Floats, gripper: ParallelGripper
+    own: Floats, others: Floats, floor: Floats | None, up: Floats, gripper: ParallelGripper
 ) -> tuple[Floats, Floats, Floats]:
     """A hemmed-in object, as in a bin's corner, gets a second and wider search."""
     rng, obstacles = np.random.default_rng(0), np.concatenate([own[:, [0, 1, 2, 6]], others])
+    if floor is None:  # then it is as low as anything surely is
+        floor = np.append(up, -np.min(dots(obstacles[:, :3], up) + 2 * obstacles[:, 3]))
     rounds = []
     for count, wobble in _SEARCHES:
         poses = _pinch_poses(own[rng.integers(len(own), size=count)], up, gripper, wobble, rng)

@@ -143,7 +143,8 @@ def test_a_bad_file_is_named_and_costs_only_itself(tmp_path, caplog):
     np.save(tmp_path / "line.npy", np.linspace([0, 0, 0], [0.1, 0.2, 0], 200))
     (tmp_path / "cad.step").write_text("ISO-10303-21;")
     assert [part.name for part in Library.read(tmp_path).parts] == ["good"]
-    causes = ["cad.step", "no end_header", "fewer than", "one line", "millimetres", "version 2"]
+    causes = ["cad.step", "no end_header", "fewer than 100", "one line"]
+    causes += ["suggests millimetres", "format version 2"]
     assert all(cause in line for cause, line in zip(causes, caplog.messages, strict=True))
     assert "millimetres" in [part.name for part in Library.read(tmp_path, "mm").parts]
 

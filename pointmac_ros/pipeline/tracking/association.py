@@ -7,7 +7,7 @@ import numpy as np
 
 from pointmac_ros.geometry.arrays import Floats, Ints, lengths
 from pointmac_ros.geometry.clouds import moments
-from pointmac_ros.geometry.search import nearest_rows
+from pointmac_ros.geometry.search import distances_to
 from pointmac_ros.pipeline.frame import Source
 from pointmac_ros.pipeline.tracking.track import Track
 
@@ -54,7 +54,7 @@ def associate(
         if not near:
             continue
         points = [samples[index].points for index in near]
-        distances = _distances(np.concatenate(points) - shift, track.outline)
+        distances = distances_to(np.concatenate(points) - shift, track.outline)
         sizes = np.array([len(each) for each in points])
         means = np.add.reduceat(distances, sizes.cumsum() - sizes) / sizes
         for index, apart in zip(near, means.tolist(), strict=True):
@@ -76,7 +76,7 @@ def associate(
 def owners_in(points: Floats, tracks: Sequence[Track], stamp: float) -> Ints | None:
     """For each point, the index of the track that it lies on; None unless several own a share."""
     surfaces = (track.surface() + track.predicted(stamp - track.seen_at)[0] for track in tracks)
-    distances = np.array([_distances(points, surface) for surface in surfaces])
+    distances = np.array([distances_to(points, surface) for surface in surfaces])
     sizes, owners = np.array([track.size for track in tracks]), distances.argmin(0)
     on_surface = distances.min(0) < _ON_SURFACE * sizes[owners]
     present = np.bincount(owners[on_surface], minlength=len(tracks)) > _LEAST_PART * len(points)
@@ -95,10 +95,6 @@ def _unmoved(centres: Floats, tracks: Sequence[Track]) -> dict[int, Track]:
     rivals = apart < 2.5 * _ON_SURFACE
     alone = (rivals.sum(0) == 1) & (rivals.sum(1, keepdims=True) == 1)
     return {index: recent[n] for index, n in np.argwhere(alone & (apart < _ON_SURFACE)).tolist()}
-
-
-def _distances(points: Floats, surface: Floats) -> Floats:
-    return lengths(points - surface.take(nearest_rows(points, surface), axis=0))
 
 
 def _label_cost(source: Source, track: Track) -> float:
