@@ -50,7 +50,7 @@ def add_machine_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--loaders",
         type=at_least(0),
-        help="processes that draw batches ahead (default: up to 8 with CUDA, else none)",
+        help="processes that draw batches ahead (default: up to 16 with CUDA, else none)",
     )
     parser.add_argument(
         "--save-every",
@@ -76,5 +76,5 @@ def machine_for(arguments: argparse.Namespace) -> Iterator["Machine"]:
         if bfloat16 is None:
             bfloat16 = cuda and torch.cuda.is_bf16_supported(including_emulation=False)
         if loaders is None:
-            loaders = min(8, (os.cpu_count() or 1) // group.size - 1) if cuda else 0
+            loaders = min(16, (os.cpu_count() or 1) // group.size - 1) if cuda else 0
         yield Machine(group, bfloat16, max(loaders, 0), arguments.save_every)

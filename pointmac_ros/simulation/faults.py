@@ -10,6 +10,8 @@ from pointmac_ros.geometry.masks import border_distance, bounding_windows
 from pointmac_ros.simulation.lone_views import smooth_noise
 from pointmac_ros.simulation.rendering import Rendering
 
+_LOW_STEP = 0.015  # metres; stereo matching keeps a higher one sharp
+
 
 class DepthFaults(NamedTuple):
     """By default, a good camera."""
@@ -37,6 +39,15 @@ class DepthFaults(NamedTuple):
 
     dropout: float = 0.0
 
+    smoothing: int = 0
+    """Pixels each way over which stereo matching rounds off corners and low steps."""
+
+    swell: float = 0.0
+    """As `warp`, in waves about as large as an object."""
+
+    step: float = 0.0
+    """Metres between the depths that whole disparities can give, at a depth of one metre."""
+
     @classmethod
     def random(cls, rng: Generator) -> "DepthFaults":
         return cls(
@@ -48,6 +59,9 @@ class DepthFaults(NamedTuple):
             shadow=int(rng.integers(6) * (rng.random() < 0.5)),
             holes=rng.uniform(0.02, 0.2) * (rng.random() < 0.3),
             dropout=rng.uniform(0, 0.5 if rng.random() < 0.08 else 0.04),
+            smoothing=int(rng.integers(2, 8) * (rng.random() < 0.25)),
+            swell=rng.uniform(0, 0.005) * (rng.random() < 0.3),
+            step=rng.uniform(0.001, 0.004) * (rng.random() < 0.25),
         )
 
 
@@ -63,9 +77,17 @@ def measured_depth(exact: Rendering, faults: DepthFaults, rng: Generator) -> Flo
         kept[:, :-shift] &= (nearer == 0) | (nearer > 0.95 * depth[:, :-shift])
     if faults.blending:
         depth = _blurred(np.where(depth > 0, depth, depth.max()), faults.blending)
+    if faults.smoothing:
+        change = _box_blurred(_box_blurred(depth, faults.smoothing).T, faults.smoothing).T - depth
+        depth = depth + change / (1 + np.square(change / _LOW_STEP))
     noise = _blurred(rng.standard_normal(size, np.float32), faults.grain) * (1 + faults.grain)
     error = faults.noise * noise + faults.warp * patches[:, ::-1]
-    return np.where(kept, depth + error * depth * np.sqrt(depth), 0).astype(np.float32)
+    if faults.swell:
+        error += faults.swell * smooth_noise(size, 6, rng)
+    depth = np.where(kept, depth + error * depth * np.sqrt(np.abs(depth)), 0).astype(np.float32)
+    if faults.step:
+        depth[kept] = 1 / faults.step / np.maximum((1 / faults.step / depth[kept]).round(), 1)
+    return depth
 
 
 def drawn_masks(labels: Ints, rng: Generator, growth: tuple[int, int], slip: int) -> Ints:
@@ -106,3 +128,9 @@ def _blurred(image: Floats, passes: int) -> Floats:
         image[1:-1] = (image[:-2] + image[2:]) / 4 + image[1:-1] / 2
         image[:, 1:-1] = (image[:, :-2] + image[:, 2:]) / 4 + image[:, 1:-1] / 2
     return image
+
+
+def _box_blurred(image: Floats, reach: int) -> Floats:
+    """Down the columns."""
+    sums = np.pad(image, ((reach + 1, reach), (0, 0)), "edge").cumsum(0)
+    return (sums[2 * reach + 1 :] - sums[: -2 * reach - 1]) / (2 * reach + 1)

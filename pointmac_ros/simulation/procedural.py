@@ -13,13 +13,18 @@ _SEGMENTS = 32
 _SLAB_RINGS = ((0, 0), (1, 0), (1, 1), (0, 1))
 
 
-def lathe(radii: Floats | list[float], heights: Floats | list[float], power: float = 2) -> Shape:
+def lathe(
+    radii: Floats | list[float],
+    heights: Floats | list[float],
+    power: float = 2,
+    segments: int = _SEGMENTS,
+) -> Shape:
     """Sweep a profile round z along |x|^power + |y|^power = 1: a circle at 2, a square beyond."""
-    angles = np.arange(_SEGMENTS) * 2 * np.pi / _SEGMENTS
+    angles = np.arange(segments) * 2 * np.pi / segments
     ring = np.stack([np.cos(angles), np.sin(angles)], axis=1)
     ring /= ((np.abs(ring) ** power).sum(1) ** (1 / power))[:, None]
     radius, height = np.r_[0, radii, 0], np.r_[heights[0], heights, heights[-1]]
-    return _skin(np.dstack([radius[:, None, None] * ring, np.outer(height, np.ones(_SEGMENTS))]))
+    return _skin(np.dstack([radius[:, None, None] * ring, np.outer(height, np.ones(segments))]))
 
 
 def cuboid(x: float, y: float, z: float, power: float = 200) -> Shape:
@@ -152,6 +157,53 @@ def _plate(rng: Generator) -> Shape:
     return plate.scaled([1, rng.uniform(0.3, 1) if rng.random() < 0.5 else 1, 1])
 
 
+def _profile(rng: Generator) -> Shape:
+    """Cut and printed parts: an extruded polygon, perhaps with a hole and bosses."""
+    radius, corners = _between(rng, 0.03, 0.09), int(rng.integers(4, 10))
+    angles = (np.arange(corners) + rng.uniform(-0.35, 0.35, corners)) * 2 * np.pi / corners
+    outline = radius * rng.uniform(0.35, 1, (corners, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+    thickness, hole = radius * _between(rng, 0.06, 0.6), rng.uniform(0, 0.6) * (rng.random() < 0.5)
+    rings = zip([hole, 1, 1, hole, hole], [0, 0, thickness, thickness, 0], strict=True)
+    parts = [_skin(np.array([np.c_[scale * outline, np.full(corners, z)] for scale, z in rings]))]
+    for corner in outline[rng.permutation(corners)[: rng.choice([0, 0, 1, 2])]]:
+        width = radius * rng.uniform(0.15, 0.4)
+        boss = cuboid(width, width, thickness * rng.uniform(1.2, 2), rng.choice([2, 200]))
+        parts.append(boss.moved([*(0.7 * corner), 0]))
+    return join(parts)
+
+
+def _turned(rng: Generator) -> Shape:
+    """Tubs, jars, vases and paper cups: a random profile, closed, often under a lid."""
+    radius, knots = _between(rng, 0.025, 0.07), int(rng.choice([2, 2, 3, 4, 5]))
+    heights = np.r_[0, np.cumsum(rng.dirichlet(np.full(knots - 1, 2)))] * _between(rng, 0.8, 4.5)
+    radii = rng.uniform(0.55, 1, knots)
+    if rng.random() < 0.5:
+        lid, top = radii[-1] * rng.uniform(0.8, 1.12), heights[-1] + rng.uniform(0.08, 0.35)
+        radii, heights = (
+            np.r_[radii, lid, lid * rng.uniform(0.8, 1)],
+            np.r_[heights, heights[-1], top],
+        )
+    return lathe(radius * radii, radius * heights, 2 if rng.random() < 0.8 else rng.uniform(3, 8))
+
+
+def _figure(rng: Generator) -> Shape:
+    """Toys and appliances: rounded lumps and blocks on a body, the same on left and right."""
+    latitude = np.linspace(0, np.pi, 7)
+    lump = lathe(
+        np.sin(latitude) ** rng.uniform(0.3, 1), -np.cos(latitude), rng.uniform(2, 3.5), 12
+    )
+    body = _between(rng, 0.03, 0.1) * rng.uniform([0.7, 0.4, 0.4], [1, 0.8, 1])
+    parts = [lump.scaled(body)]
+    for _ in range(rng.integers(1, 5)):
+        kind = lump if rng.random() < 0.7 else slab([-1, -1, -1], [1, 1, 1])
+        limb = kind.scaled(body.mean() * rng.uniform(0.15, [0.6, 0.5, 0.9]))
+        paired, angle = rng.random() < 0.4, rng.uniform(-2.2, 2.2)
+        place = body * [np.sin(angle), paired * rng.uniform(0.5, 1), np.cos(angle)]
+        limb = limb.turned("y", angle + rng.normal(0, 0.4)).moved(place)
+        parts += [limb, limb.scaled([1, -1, 1])] if paired else [limb]
+    return join(parts)
+
+
 def _bracket(rng: Generator) -> Shape:
     """Bent sheet and extrusions: L, U and T."""
     x, y, z = _between(rng, 0.04, 0.14) * rng.uniform([0.6, 0.3, 0.25], 1)
@@ -255,19 +307,22 @@ def _car(rng: Generator) -> Shape:
 
 
 MAKERS: dict[str, tuple[Callable[[Generator], Shape], float]] = {
-    "box": (_box, 0.19),
-    "can": (_can, 0.12),
-    "bottle": (_bottle, 0.12),
-    "bowl": (_bowl, 0.05),
-    "mug": (_mug, 0.08),
-    "produce": (_produce, 0.04),
+    "box": (_box, 0.15),
+    "can": (_can, 0.07),
+    "bottle": (_bottle, 0.09),
+    "turned": (_turned, 0.09),
+    "bowl": (_bowl, 0.03),
+    "mug": (_mug, 0.05),
+    "produce": (_produce, 0.02),
+    "figure": (_figure, 0.1),
     "tool": (_tool, 0.06),
-    "plate": (_plate, 0.07),
+    "plate": (_plate, 0.04),
+    "profile": (_profile, 0.07),
     "bracket": (_bracket, 0.03),
     "shaft": (_shaft, 0.02),
-    "bin": (_bin, 0.04),
-    "table": (_table, 0.04),
-    "seat": (_seat, 0.07),
+    "bin": (_bin, 0.03),
+    "table": (_table, 0.03),
+    "seat": (_seat, 0.05),
     "car": (_car, 0.07),
 }
 """Each family's maker, and its share of the procedural shapes."""

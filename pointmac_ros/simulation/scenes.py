@@ -37,7 +37,7 @@ class Scene(NamedTuple):
         steep = self.kind not in _ELEVATIONS and rng.random() < 0.25
         elevation = rng.uniform(*_ELEVATIONS.get(self.kind, (55, 90) if steep else (10, 55)))
         bearing = rng.uniform(-0.6, 0.6) if self.kind == "shelf" else rng.uniform(0, 2 * np.pi)
-        distance = rng.uniform(2, 4.5) if self.kind == "room" else rng.uniform(0.45, 1.25)
+        distance = rng.uniform(2, 4.5) if self.kind == "room" else rng.uniform(0.4, 1.3)
         middles = np.array([item.matrix[:3, 3] for item in self.objects])
         target = (middles.mean(0) + rng.choice(middles)) / 2 + 0.05 * distance * _UP
         pose = looking_at(target, target + distance * direction(np.radians(elevation), bearing))

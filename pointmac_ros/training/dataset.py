@@ -1,6 +1,6 @@
 """Prepared views as training batches, each time with other hints, another size and a mirror."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -36,13 +36,19 @@ class Batch(NamedTuple):
     normals: torch.Tensor | None
     """None for the benchmarks, which have none."""
 
+    @property
+    def tensors(self) -> list[torch.Tensor]:
+        return [*self.scans, self.points, *([] if self.normals is None else [self.normals])]
+
+    def map(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Batch":
+        normals = None if self.normals is None else change(self.normals)
+        return Batch(Scans(*map(change, self.scans)), change(self.points), normals)
+
     def to(self, device: torch.device) -> "Batch":
-        normals = None if self.normals is None else self.normals.to(device)
-        return Batch(self.scans.to(device), self.points.to(device), normals)
+        return self.map(lambda part: part.to(device))
 
     def first(self, count: int) -> "Batch":
-        normals = None if self.normals is None else self.normals[:count]
-        return Batch(self.scans.first(count), self.points[:count], normals)
+        return self.map(lambda part: part[:count])
 
 
 class Source(Protocol):

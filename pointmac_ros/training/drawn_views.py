@@ -27,6 +27,7 @@ from pointmac_ros.training.shards import VIEW_POINTS
 _SIZE = 240, 320  # the middle of a larger camera's image
 _LONE_SHARE = 0.3
 _MOST_A_FRAME = 7  # so that a batch holds several scenes
+_CUT_SHARE = 0.3  # of the objects that the border cuts are used, as the image is so small
 _FEWEST_POINTS = 40
 _NO_UP, _NO_BACKGROUND, _NO_FRAME = 0.5, 0.06, 0.08
 _SETTINGS = Settings()
@@ -45,7 +46,7 @@ def shoot(scene: Scene, rng: Generator) -> Shot:
     """Through a random camera and segmenter, with the scene resized and perhaps mirrored."""
     linear = np.diag([1, rng.choice([-1, 1]), 1]) * np.exp(rng.normal(0, 0.08))
     view = scene.random_viewpoint(rng).inverse() @ Pose(linear)
-    focal = np.exp(rng.uniform(np.log(380), np.log(900))) * (0.6 if scene.kind == "room" else 1)
+    focal = np.exp(rng.uniform(np.log(380), np.log(1100))) * (0.6 if scene.kind == "room" else 1)
     camera = Camera(focal, focal, (_SIZE[1] - 1) / 2, (_SIZE[0] - 1) / 2)
     exact = render([shape.placed(view) for shape in scene.shapes()], Pose(), camera, _SIZE)
     labels = np.where(exact.shapes < len(scene.objects), exact.shapes + 1, 0).astype(np.int64)
@@ -66,6 +67,10 @@ class DrawnViews:
 
     def __init__(self, pack: Pack) -> None:
         self._pack = pack
+        # Scenes show mostly small things, so furniture and cars are drawn alone more often.
+        sizes = [specimen.mesh.diagonal for specimen in pack.specimens]
+        weights = pack.chances * np.interp(sizes, [0.5, 1, 3, 4], [1, 2, 2, 4])
+        self._lone_chances = weights / weights.sum()
 
     def __len__(self) -> int:
         return 2**16
@@ -78,7 +83,7 @@ class DrawnViews:
         return batch_of([examples[index] for index in rng.permutation(len(examples))])
 
     def _alone(self, rng: Generator) -> Iterator[Example]:
-        specimens, chances, _ = self._pack
+        specimens, chances = self._pack.specimens, self._lone_chances
         while True:
             specimen = specimens[rng.choice(len(specimens), p=chances)].varied(rng)
             if view := gathered_view(shape := specimen.shape, rng):
@@ -90,8 +95,10 @@ class DrawnViews:
             frame, objects, labels = shoot(
                 self._pack.scenes[rng.integers(len(self._pack.scenes))], rng
             )
-            visible = np.bincount(labels.ravel(), minlength=len(objects) + 1)[1:]
-            chosen = rng.permutation(np.flatnonzero(visible > 3 * _FEWEST_POINTS))[:_MOST_A_FRAME]
+            usable = np.bincount(labels.ravel()) > 3 * _FEWEST_POINTS
+            cut = np.union1d(labels[[0, -1]], labels[:, [0, -1]])
+            usable[cut] &= rng.random(len(cut)) < _CUT_SHARE
+            chosen = rng.permutation(np.flatnonzero(usable[1:]))[:_MOST_A_FRAME]
             # The rest count as background, as the objects that a detector misses do.
             sources = {label: Source(label) for label in (chosen + 1).tolist()}
             for found in find_objects(replace(frame, sources=sources), _SETTINGS):

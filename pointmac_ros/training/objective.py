@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import torch
 
 from pointmac_ros.geometry.neighbours import chamfer
 from pointmac_ros.model.adaptation import Adaptation
-from pointmac_ros.model.auxiliary import Corruption
 from pointmac_ros.model.decoder import Patches
 from pointmac_ros.model.encoder import Features
 from pointmac_ros.model.network import Network, PointMAC
 from pointmac_ros.model.pcn import PCN
-from pointmac_ros.training.dataset import Batch
+from pointmac_ros.training.draws import Draw
 from pointmac_ros.training.losses import layout_errors, surface_errors, true_size
 
 Terms = dict[str, torch.Tensor]
@@ -34,15 +32,6 @@ _WEIGHTS = {
 }
 
 
-class Draw(NamedTuple):
-    """One step's batch and randomness."""
-
-    batch: Batch
-    seed: int
-    inner_steps: int
-    """None are taken in joint training."""
-
-
 def objective(network: Network, draw: Draw, bfloat16: bool) -> Terms:
     """Each term's mean over the batch, and their weighted sum as `total`."""
     device = draw.batch.points.device
@@ -60,8 +49,7 @@ def objective(network: Network, draw: Draw, bfloat16: bool) -> Terms:
 
 
 def _pointmac_terms(network: PointMAC, draw: Draw, mixed: torch.autocast) -> Terms:
-    scans, count = draw.batch.scans, len(draw.batch.points)
-    corruption = Corruption.draw(network.config, draw.seed, scans.points.device)
+    scans, count, corruption = draw.batch.scans, len(draw.batch.points), draw.corruption
     with mixed:
         features = network.trunk.encode(scans)
         patches = network.decode(features)
@@ -77,12 +65,12 @@ def _pointmac_terms(network: PointMAC, draw: Draw, mixed: torch.autocast) -> Ter
     if draw.inner_steps:
         # Beside the unadapted loss, never instead of it: spoiling that answer would fake a gain.
         few = features.first(max(1, count // _ADAPTED_SHARE))
-        terms["adaptation"] = _adapted_loss(network, few, draw, corruption, mixed)
+        terms["adaptation"] = _adapted_loss(network, few, draw, mixed)
     return terms
 
 
 def _adapted_loss(
-    network: PointMAC, features: Features, draw: Draw, corruption: Corruption, mixed: torch.autocast
+    network: PointMAC, features: Features, draw: Draw, mixed: torch.autocast
 ) -> torch.Tensor:
     """The primary loss after the inner steps.
 
@@ -90,7 +78,7 @@ def _adapted_loss(
     meta-parameters get one through the steps.
     """
     with _only_meta_parameters(network):
-        adaptation = Adaptation(network, features.scans, corruption, None)
+        adaptation = Adaptation(network, features.scans, draw.corruption, None)
         for _ in range(draw.inner_steps):
             adaptation.step()
     with mixed:
@@ -120,8 +108,7 @@ def _lattice(draw: Draw) -> tuple[int, torch.Tensor]:
     truth = draw.batch.points
     count = truth.shape[1] // (1 if draw.batch.normals is None else 2)  # discs need only half
     count = min(count, _MOST_COMPARED)
-    shift = torch.rand(2, generator=torch.Generator().manual_seed(draw.seed)) * count
-    return count, shift.to(truth.device)
+    return count, draw.shift * count
 
 
 def _total(terms: Terms) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Muon for the hidden matrices and AdamW for the rest, with their schedules and their state."""
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -31,20 +32,29 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):
-            buffer = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
-            update = matrix.grad.lerp(buffer.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
-            tallness = len(matrix) / matrix.shape[1]
-            update = _orthogonalised(update.T).T if tallness > 1 else _orthogonalised(update)
-            matrix.mul_(1 - group["lr"] * group["weight_decay"])
-            matrix.sub_(update, alpha=group["lr"] * max(tallness, 1) ** 0.5)
+        # Matrices of one shape go together, or a GPU would spend the step launching kernels.
+        alike = defaultdict(list)
+        for matrix in group["params"]:
+            if matrix.grad is not None:
+                alike[matrix.shape].append(matrix)
+                if not self.state[matrix]:
+                    self.state[matrix]["momentum_buffer"] = torch.zeros_like(matrix)
+        for (rows, columns), matrices in alike.items():
+            gradients = [matrix.grad for matrix in matrices]
+            buffers = [self.state[matrix]["momentum_buffer"] for matrix in matrices]
+            torch._foreach_lerp_(buffers, gradients, 1 - _MOMENTUM)
+            updates = torch.stack(gradients).lerp(torch.stack(buffers), _MOMENTUM)
+            updates = _orthogonalised(updates.mT).mT if rows > columns else _orthogonalised(updates)
+            rate = group["lr"] * max(rows / columns, 1) ** 0.5
+            torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(matrices, updates.contiguous().unbind(), alpha=rate)
 
 
 def _orthogonalised(wide: torch.Tensor) -> torch.Tensor:
-    (a, b, c), wide = _NEWTON_SCHULZ, wide / wide.norm().clamp(min=1e-7)
+    (a, b, c), wide = _NEWTON_SCHULZ, wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(5):
-        gram = wide @ wide.T
-        wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=b, alpha=c), wide, beta=a)
+        gram = wide @ wide.mT
+        wide = torch.baddbmm(wide, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), wide, beta=a)
     return wide
 
 
@@ -67,7 +77,7 @@ class Optimiser:
             if p in meta
         ]
         self._optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(groups, betas=(0.9, 0.98))
+            torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=rest[0].is_cuda)
         ]
         if hidden:
             self._optimisers.append(Muon(list(hidden.values()), rate, weight_decay=0.02))
@@ -75,11 +85,11 @@ class Optimiser:
         self._owner = {n: self._optimisers[n in hidden] for n in self._parameters}
         self._peaks = [(group, group["lr"]) for o in self._optimisers for group in o.param_groups]
 
-    def step(self, loss: torch.Tensor, index: int, processes: ProcessGroup) -> None:
-        parameters = list(self._parameters.values())
-        loss.backward(inputs=parameters)  # and not into the inner steps' own gradients
-        processes.average([p.grad for p in parameters if p.grad is not None])
-        norm = torch.nn.utils.clip_grad_norm_(parameters, 0.25)
+    def step(self, gradients: dict[str, torch.Tensor], index: int, processes: ProcessGroup) -> None:
+        processes.average(list(gradients.values()))
+        for name, gradient in gradients.items():
+            self._parameters[name].grad = gradient
+        norm = torch.nn.utils.clip_grad_norm_(self._parameters.values(), 0.25)
         # One bad batch must not end hours of work, nor a diverged run pass for a finished one.
         self._bad_steps = 0 if norm.isfinite() else self._bad_steps + 1
         if self._bad_steps >= _MOST_BAD_STEPS:
@@ -105,8 +115,7 @@ class Optimiser:
         for path, tensor in state.items():
             name, key = path.split("/")
             parameter = self._parameters[name]
-            stored = tensor.clone() if key == "step" else tensor.to(parameter.device, copy=True)
-            self._owner[name].state[parameter][key] = stored
+            self._owner[name].state[parameter][key] = tensor.to(parameter.device, copy=True)
 
 
 def _is_hidden(name: str, weight: nn.Parameter) -> bool:

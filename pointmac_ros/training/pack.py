@@ -22,6 +22,7 @@ from pointmac_ros.training.shards import specimen_of
 PACK = TensorFormat("pack of scenes", version=1)
 
 _MOST_TRIANGLES = 1200
+_MOST_PROCEDURAL = 2800  # shapes; they take most of a pack's bytes, and each use varies them
 _SMALL_OBJECTS = 0.06, 0.3  # metres across, on tables and in bins
 _ROOM_OBJECTS = 3.0
 
@@ -40,7 +41,8 @@ class Pack(NamedTuple):
         cls, meshes: Sequence[Shape], procedural_share: float, scenes: int, rng: Generator
     ) -> "Pack":
         share = procedural_share if meshes else 1.0
-        families = rng.choice(list(MAKERS), scenes * (share > 0), p=[s for _, s in MAKERS.values()])
+        count = min(scenes, _MOST_PROCEDURAL) * (share > 0)
+        families = rng.choice(list(MAKERS), count, p=[s for _, s in MAKERS.values()])
         made = [upright_shape(str(family), rng) for family in families]
         shapes = tqdm([*map(_simplified, meshes), *made], "sampling surfaces", unit="shape")
         specimens = [specimen_of(shape, rng) for shape in shapes]

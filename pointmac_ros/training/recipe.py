@@ -23,7 +23,7 @@ FINE_TUNING: dict[str, Any] = {
     "learning_rate": 0.004,
 }
 """The defaults that `--from` changes."""
-_FORMAT_VERSION = 2  # version 1 lacks `scenes`
+_FORMAT_VERSION = 3  # version 2 lacks `blocks` and `reuse`, and 1 `scenes` too
 
 
 def _number(default: float, help: str, least: float = 0, most: float = math.inf) -> Any:
@@ -46,6 +46,7 @@ def _switch(default: bool, help: str) -> Any:
 class Recipe:
     preset: str = _choice("", "the network; by default shipped, or that of --from", PRESETS)
     start: str = _path("a checkpoint to fine-tune, or the word shipped")
+    blocks: int = _number(0, "deepen the encoder and the decoder to so many blocks each", most=32)
     meshes: str = _path("a folder of meshes, z up; without it, only procedural shapes")
     units: str = _choice("", "of the meshes; by default metres", UNITS)
     exact: bool = _switch(
@@ -64,6 +65,7 @@ class Recipe:
     meta_share: float = _number(0.2, "the share of steps, at the end, that meta-train", most=1)
     calibrate: bool = _switch(True, "meta-learn how much each adaptation loss weighs")
     batch_size: int = _number(64, "views in a step", least=1)
+    reuse: int = _number(1, "steps for each batch of new views; the rest replay recent ones", 1)
     learning_rate: float = _number(0.008, "Muon's peak rate; AdamW takes a quarter of it", 1e-9, 1)
     seed: int = _number(0, "seeds the views, the initial weights and the batches", most=2**31)
 
@@ -117,8 +119,8 @@ class Recipe:
     def _read(cls, path: Path) -> "Recipe":
         try:
             stored = dict(json.loads(path.read_bytes()))
-            if (version := stored.pop("format_version", None)) not in (1, _FORMAT_VERSION):
-                raise InputError(f"its format version is {version}, not 1 or {_FORMAT_VERSION}")
+            if (version := stored.pop("format_version", None)) not in range(1, _FORMAT_VERSION + 1):
+                raise InputError(f"its format version is {version}, not 1 to {_FORMAT_VERSION}")
             return cls(**stored)
         except (ValueError, TypeError) as error:
             raise InputError(f"cannot read the recipe {path}: {one_line(error)}") from error

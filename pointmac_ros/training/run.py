@@ -21,6 +21,8 @@ from pointmac_ros.training.recipe import Recipe
 
 STATE = TensorFormat("training state", version=2)
 
+_ADDED = ("merge.weight", "contract.weight", "project.weight", "project.bias")
+
 
 class Progress(NamedTuple):
     network: Network
@@ -74,8 +76,9 @@ class Run:
         torch.manual_seed(self.recipe.seed)
         network = build_network(self._config(start))
         if start:
-            # What reads the frame may be new. It starts at zero, so the answers stay the same.
-            network.load_state_dict(network.state_dict() | start.state_dict())
+            # New blocks, like a new reader of the frame, add nothing at first.
+            weights = {n: w * (not n.endswith(_ADDED)) for n, w in network.state_dict().items()}
+            network.load_state_dict(weights | start.state_dict())
         return Progress(network, 0, {})
 
     def save(self, progress: Progress) -> None:
@@ -86,7 +89,11 @@ class Run:
 
     def _config(self, start: Network | None) -> ModelConfig:
         config = start.config if start else ModelConfig(self.recipe.preset or "shipped")
-        steps = config.steps if config.adapts else 0
-        reads_frame = config.reads_frame or bool(self.recipe.scenes)
-        canonical = bool(self.recipe.benchmark)
-        return replace(config, canonical=canonical, reads_frame=reads_frame, steps=steps)
+        return replace(
+            config,
+            canonical=bool(self.recipe.benchmark),
+            reads_frame=config.reads_frame or bool(self.recipe.scenes),
+            encoder_blocks=max(config.encoder_blocks, self.recipe.blocks),
+            decoder_blocks=max(config.decoder_blocks, self.recipe.blocks),
+            steps=config.steps if config.adapts else 0,
+        )

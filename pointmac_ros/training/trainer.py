@@ -1,6 +1,7 @@
 """The training loop: joint training, then meta-training, under one schedule."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,14 +13,15 @@ from tqdm import tqdm
 from pointmac_ros.model.network import PointMAC
 from pointmac_ros.training.curves import Plot, curves
 from pointmac_ros.training.dataset import Source
-from pointmac_ros.training.draws import Draws
-from pointmac_ros.training.objective import Draw, objective
+from pointmac_ros.training.draws import Draw, Draws
+from pointmac_ros.training.gradients import Differentiator
 from pointmac_ros.training.optimiser import Optimiser
 from pointmac_ros.training.process_group import ProcessGroup
 from pointmac_ros.training.run import Progress, Run
 from pointmac_ros.training.validation import Errors, validate
 
 _VALIDATE_EVERY = 1000  # steps
+_MOST_VALIDATIONS = 10  # in a run; simulating their views keeps a GPU waiting
 _QUICK_VALIDATION = 384  # views
 
 log = logging.getLogger(__name__)
@@ -44,6 +46,7 @@ class Trainer:
         if isinstance(network, PointMAC):
             for weight in network.loss_weights():
                 weight.requires_grad_(run.recipe.calibrate)
+        self._differentiate = Differentiator(self._network, machine.bfloat16)
         self._optimiser = Optimiser(self._network, run.recipe)
         self._optimiser.restore(optimiser_state)
         if self._step >= run.recipe.steps:
@@ -55,7 +58,8 @@ class Trainer:
         """Run to the recipe's last step and report, or stop early at step `until`."""
         recipe, leads, saved_at = self._run.recipe, self._group.leads, time.monotonic()
         end = recipe.steps if until is None else until
-        draws = Draws(training, recipe, self._group, self._network.config.steps)
+        every = _VALIDATE_EVERY * math.ceil(recipe.steps / _VALIDATE_EVERY / _MOST_VALIDATIONS)
+        draws = Draws(training, recipe, self._group, self._network.config)
         ahead = draws.between(self._step, end, self._machine.loaders)
         bar = tqdm(ahead, "training", end, initial=self._step, unit="step", disable=not leads)
         with curves(self._run.folder / "tensorboard", self._step, leads) as plot:
@@ -67,7 +71,7 @@ class Trainer:
                     if leads and time.monotonic() - saved_at >= self._machine.save_every:
                         self._save()
                         saved_at = time.monotonic()
-                    if leads and self._step % _VALIDATE_EVERY == 0 and self._step < end:
+                    if leads and self._step % every == 0 and self._step < end:
                         self._validate(validation, _QUICK_VALIDATION, plot)
             if leads:
                 self._save()
@@ -76,9 +80,8 @@ class Trainer:
                 self._compare_with_start(validation, errors)
 
     def _take_step(self, draw: Draw) -> dict[str, float]:
-        draw = draw._replace(batch=draw.batch.to(self._group.device))
-        losses = objective(self._network, draw, self._machine.bfloat16)
-        self._optimiser.step(losses["total"], self._step, self._group)
+        losses, gradients = self._differentiate(draw)
+        self._optimiser.step(gradients, self._step, self._group)
         self._step += 1
         return dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
 

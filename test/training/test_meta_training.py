@@ -7,7 +7,8 @@ from scans import block, can, shipped_as, training_batch
 from pointmac_ros.model.adaptation import begin
 from pointmac_ros.model.auxiliary import BiAux
 from pointmac_ros.model.config import ModelConfig
-from pointmac_ros.training.objective import Draw, objective
+from pointmac_ros.training.draws import Draw
+from pointmac_ros.training.objective import objective
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +17,7 @@ def batch():
 
 
 def terms_of(network, batch, inner_steps):
-    return objective(network, Draw(batch, 0, inner_steps), bfloat16=False)
+    return objective(network, Draw.of(batch, network.config, 0, inner_steps), bfloat16=False)
 
 
 def test_calibration_starts_from_equal_weights_that_can_move():

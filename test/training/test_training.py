@@ -18,7 +18,7 @@ from pointmac_ros.model.checkpoint import load_checkpoint
 from pointmac_ros.simulation.procedural import upright_shape
 from pointmac_ros.training.dataset import Views
 from pointmac_ros.training.draws import Draws
-from pointmac_ros.training.objective import objective
+from pointmac_ros.training.gradients import differentiate
 from pointmac_ros.training.optimiser import Optimiser
 from pointmac_ros.training.preparation import SHARD
 from pointmac_ros.training.process_group import ProcessGroup
@@ -126,10 +126,12 @@ def test_two_processes_descend_the_mean_of_their_gradients(prepared, tmp_path, m
 
     recipe, cpu = Recipe.for_run(prepared, {"steps": 1}, {}, ("steps",)), torch.device("cpu")
     views, network = Views(prepared.glob("views/training-*")), Run(prepared, recipe).progress()[0]
-    draws = [Draws(views, recipe, ProcessGroup(cpu, rank, 2), 3).at(0) for rank in (0, 1)]
+    groups = [ProcessGroup(cpu, rank, 2) for rank in (0, 1)]
+    draws = [next(Draws(views, recipe, group, network.config).between(0, 1, 0)) for group in groups]
     assert not torch.equal(draws[0].batch.points, draws[1].batch.points)
     alone = Optimiser(network, recipe)
-    alone.step(sum(objective(network, d, False)["total"] for d in draws) / 2, 0, ProcessGroup(cpu))
+    first, second = (differentiate(network, draw, False).by_name for draw in draws)
+    alone.step({name: (first[name] + second[name]) / 2 for name in first}, 0, ProcessGroup(cpu))
     shared = Run(tmp_path / "run", recipe).progress().optimiser
     torch.testing.assert_close(shared, alone.state(), rtol=1e-3, atol=1e-7)
 
@@ -140,9 +142,7 @@ def test_a_bad_step_is_skipped_but_a_diverged_run_stops():
 
     def take_bad_steps(count):
         for step in range(count):
-            optimiser.step(
-                torch.nan * network.weight.sum(), step, ProcessGroup(torch.device("cpu"))
-            )
+            optimiser.step({"weight": torch.nan * before}, step, ProcessGroup(torch.device("cpu")))
 
     take_bad_steps(3)
     assert torch.equal(network.weight, before)
