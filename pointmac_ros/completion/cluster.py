@@ -43,6 +43,10 @@ class Cluster:
     free_space: FreeSpaceMap | None = None
     """The frame that it was cut from. A `Pipeline` sets this."""
 
+    reference: Floats | None = None
+    """(M, 7): the surface of a similar object, laid onto this one, for the steps to draw on. Each
+    row is a position, a normal and an uncertainty, in farthest-point order."""
+
     def __init__(
         self,
         points: npt.ArrayLike,

@@ -7,12 +7,12 @@ import torch
 
 from pointmac_ros.completion.cluster import Cluster
 from pointmac_ros.geometry.arrays import Floats, as_columns, cross, lengths, unit
-from pointmac_ros.geometry.clouds import span
+from pointmac_ros.geometry.clouds import span, transformed
 from pointmac_ros.geometry.compiling import kernel
 from pointmac_ros.geometry.object_frame import ObjectFrame
 from pointmac_ros.geometry.outliers import before_gap, has_neighbours, off_support
 from pointmac_ros.geometry.sampling import farthest_columns, subsample, voxel_downsample
-from pointmac_ros.model.batch import CROP_REACH, CROP_SIDE, Scans
+from pointmac_ros.model.batch import CROP_REACH, CROP_SIDE, REFERENCE_POINTS, Scans
 
 Scan = tuple[Floats, ...]
 """One object's rows of `Scans`."""
@@ -20,10 +20,12 @@ Scan = tuple[Floats, ...]
 # In object sizes.
 _FARTHEST_PLANE = 3.0  # a plane beyond that says nothing about the shape
 _CLEARANCE = 0.03  # within which a point may be the support's
+_SUREST = 1e-3  # of a reference, since 0 means that there is none
 _SAME_SURFACE = 0.15  # between a ray's end and a point of the object
 
 _TICKS = CROP_REACH * (2 * (np.arange(CROP_SIDE) + 0.5) / CROP_SIDE - 1)
 _CELLS = np.stack([*np.meshgrid(_TICKS, _TICKS), np.zeros((CROP_SIDE, CROP_SIDE))], -1)
+_NO_REFERENCE = np.zeros((REFERENCE_POINTS, 7))
 _NO_CROP = np.zeros((CROP_SIDE**2, 3)), np.zeros((4, 3))
 
 
@@ -73,7 +75,16 @@ def scan_of(sample: Cluster, frame: ObjectFrame) -> Scan:
     features = np.array(
         [*(hint is not None for hint in hints), log_size, log_range, np.log(rounds)]
     )
-    return points, unit(rays), plane, features, *_crop(sample, frame, points)
+    crop = _crop(sample, frame, points)
+    return points, unit(rays), plane, features, *crop, _reference(sample, frame)
+
+
+def _reference(sample: Cluster, frame: ObjectFrame) -> Floats:
+    if sample.reference is None:
+        return _NO_REFERENCE
+    rows = np.resize(sample.reference, (REFERENCE_POINTS, 7))
+    normals, uncertainty = transformed(rows[:, 3:6], frame.rotation), rows[:, 6] / frame.size
+    return np.c_[frame.to_local(rows[:, :3]), normals, uncertainty.clip(_SUREST)]
 
 
 def _crop(sample: Cluster, frame: ObjectFrame, points: Floats) -> tuple[Floats, Floats]:

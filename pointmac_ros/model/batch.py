@@ -7,6 +7,7 @@ import torch
 GLOBAL_FEATURES = 6
 CROP_SIDE = 40  # cells
 CROP_REACH = 1.5  # from the middle of the crop to its edge, in object sizes
+REFERENCE_POINTS = 512
 
 
 class Scans(NamedTuple):
@@ -28,16 +29,28 @@ class Scans(NamedTuple):
     view: torch.Tensor
     """(B, 4, 3): the crop's right, down and forward, and forward over the sensor's distance."""
 
+    reference: torch.Tensor
+    """(B, REFERENCE_POINTS, 7): even samples of a similar object's surface, laid onto this one:
+    position, normal and uncertainty. Finding one takes a first answer, so only steps read it."""
+
     @staticmethod
     def shapes(points: int) -> list[tuple[int, ...]]:
         """Of one object's rows."""
-        return [(points, 3), (points, 3), (4,), (GLOBAL_FEATURES,), (CROP_SIDE**2, 3), (4, 3)]
+        frame = (CROP_SIDE**2, 3), (4, 3)
+        return [(points, 3), (points, 3), (4,), (GLOBAL_FEATURES,), *frame, (REFERENCE_POINTS, 7)]
 
     def to(self, device: torch.device) -> "Scans":
         return Scans(*(part.to(device) for part in self))
 
     def first(self, count: int) -> "Scans":
         return Scans(*(part[:count] for part in self))
+
+    def has_reference(self) -> torch.Tensor:
+        """(B,)"""
+        return self.reference[:, 0, 6] > 0
+
+    def reference_surface(self) -> "Surface":
+        return Surface(self.reference[..., :3], self.reference[..., 3:6], self.reference[..., 6])
 
     def heights(self, points: torch.Tensor) -> torch.Tensor:
         """(B, M, 1): of points (B, M, 3) above the support, or zeros if that is unknown."""

@@ -15,6 +15,8 @@ class ModelConfig:
     """Whether it was trained on a benchmark, whose objects come posed and scaled."""
     reads_frame: bool = False
     """Whether it looks at the frame round the object."""
+    reads_reference: bool = False
+    """Whether its steps can draw on the surface of a similar object."""
 
     points: int = 512
     """Points that the network sees of each object."""
@@ -40,8 +42,8 @@ class ModelConfig:
     def __post_init__(self) -> None:
         if self.preset not in PRESETS:
             raise InputError(f"preset must be one of {', '.join(PRESETS)}")
-        if {type(self.canonical), type(self.reads_frame)} != {bool}:
-            raise InputError("canonical and reads_frame must be booleans")
+        if {type(self.canonical), type(self.reads_frame), type(self.reads_reference)} != {bool}:
+            raise InputError("canonical, reads_frame and reads_reference must be booleans")
         for name in (field.name for field in fields(self) if field.type in (int, float)):
             value = getattr(self, name)
             kinds = (int, float) if name == "step_size" else (int,)

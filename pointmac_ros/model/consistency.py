@@ -1,7 +1,8 @@
-"""Losses from the sensor's geometry: how a predicted surface contradicts the scan that it explains.
+"""Geometric losses: how a predicted surface contradicts its scan, or the reference laid onto that.
 
-No contradiction is certain. A ray may have passed through glass, and an outline may be that of an
-occluder. So each point's penalties are weighed by a small network, which meta-training fits.
+No contradiction is certain. A ray may have passed through glass, an outline may be an occluder's,
+and a reference may be a guess itself. So each point's penalties are weighed by a small network,
+which meta-training fits.
 """
 
 from typing import NamedTuple
@@ -32,15 +33,22 @@ class _Violations(NamedTuple):
 
 
 class Consistency(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, reads_reference: bool) -> None:
         super().__init__()
         self.fit = _LossWeights(features=8, initial=[0.0, -1.0])
         self.space = _LossWeights(features=15, initial=[-1.0, -3.0, -1.0])
+        ways = (_LossWeights(features=7, initial=[-1.0, -1.0]) for _ in range(2 * reads_reference))
+        self.reference = nn.ModuleList(ways)
+        """From the surface to the reference, and back."""
 
     def forward(self, scans: Scans, patches: Patches) -> torch.Tensor:
         """The loss (B,)."""
         surface = patches.sample(PREDICTED)
-        return self.fit(_fit(scans, surface), scans) + self.space(_space(scans, surface), scans)
+        loss = self.fit(_fit(scans, surface), scans) + self.space(_space(scans, surface), scans)
+        pair = surface, scans.reference_surface()
+        for weights, way in zip(self.reference, (pair, pair[::-1]), strict=False):
+            loss = loss + scans.has_reference() * weights(_apart(*way), scans)
+        return loss
 
 
 def misfit(scans: Scans, patches: Patches) -> torch.Tensor:
@@ -98,6 +106,21 @@ def _space(scans: Scans, surface: Surface) -> _Violations:
     lengths = map(_squash, (behind, aside, height, surface.uncertainty[..., None]))
     features = [*lengths, _dot(normals, ray), _dot(normals, outward), outward, normals, 2 * points]
     return _Violations(torch.cat(violations, dim=-1).relu(), torch.cat(features, dim=-1))
+
+
+def _apart(source: Surface, target: Surface) -> _Violations:
+    """Each sample of one surface should lie on the other, as far as that is the more certain."""
+    closest = nearest(source.points, target.points)
+    offsets = source.points - gather(target.points, closest)
+    normals = gather(target.normals, closest).detach()
+    height, distance = _dot(offsets, normals), offsets.norm(dim=-1, keepdim=True)
+    own = source.uncertainty[..., None]
+    lengths = height, distance, own, gather(target.uncertainty[..., None], closest)
+    means = (length.mean(1, keepdim=True).expand_as(length) for length in (distance, own))
+    return _Violations(
+        torch.cat([height, (distance - SPACING).relu()], dim=-1),
+        torch.cat([*map(_squash, (*lengths, *means)), _dot(source.normals, normals)], dim=-1),
+    )
 
 
 def _nearest_ray(points: torch.Tensor, hits: torch.Tensor, rays: torch.Tensor) -> torch.Tensor:

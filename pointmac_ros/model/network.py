@@ -80,7 +80,7 @@ class GuidedPointMAC(PointMAC):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        self.consistency = Consistency()
+        self.consistency = Consistency(config.reads_reference)
         self.step_rule = StepRule(self.tail)
         self.log_auxiliary_weight = nn.Parameter(torch.tensor(math.log(0.1)))
         self.offset_count = self.tail.offset_count

@@ -22,10 +22,11 @@ from pointmac_ros.simulation.scenes import Scene
 from pointmac_ros.simulation.specimens import Specimen
 from pointmac_ros.training.dataset import Batch, Example, batch_of, with_fewer_hints
 from pointmac_ros.training.pack import Pack
+from pointmac_ros.training.references import simulated_reference
 from pointmac_ros.training.shards import VIEW_POINTS
 
 _SIZE = 240, 320  # the middle of a larger camera's image
-_LONE_SHARE = 0.3
+_LONE_SHARE, _REFERENCE_SHARE = 0.3, 0.5
 _MOST_A_FRAME = 7  # so that a batch holds several scenes
 _CUT_SHARE = 0.3  # of the objects that the border cuts are used, as the image is so small
 _FEWEST_POINTS = 40
@@ -65,8 +66,8 @@ def shoot(scene: Scene, rng: Generator) -> Shot:
 class DrawnViews:
     """They never repeat, so a batch's indices give only its size."""
 
-    def __init__(self, pack: Pack) -> None:
-        self._pack = pack
+    def __init__(self, pack: Pack, references: bool = False) -> None:
+        self._pack, self._reference_share = pack, _REFERENCE_SHARE * references
         # Scenes show mostly small things, so furniture and cars are drawn alone more often.
         sizes = [specimen.mesh.diagonal for specimen in pack.specimens]
         weights = pack.chances * np.interp(sizes, [0.5, 1, 3, 4], [1, 2, 2, 4])
@@ -79,6 +80,9 @@ class DrawnViews:
         lone = int(rng.binomial(len(indices), _LONE_SHARE))
         examples = [*islice(self._alone(rng), lone)]
         examples += islice(self._in_clutter(rng), len(indices) - lone)
+        for sample, points, normals in examples:
+            if rng.random() < self._reference_share:
+                sample.reference = simulated_reference(sample.points, points, normals, rng)
         # Shuffled, since the auxiliary tasks and the inner steps take a batch's first few.
         return batch_of([examples[index] for index in rng.permutation(len(examples))])
 

@@ -47,7 +47,11 @@ class Run:
             ]
             recipe.save(self.folder)
         elif recipe.scenes:
-            sources = [DrawnViews(Pack.load(path)) for path in prepare_packs(self.folder, recipe)]
+            training, validation = map(Pack.load, prepare_packs(self.folder, recipe))
+            sources = [
+                DrawnViews(training, references=recipe.meta_share > 0),
+                DrawnViews(validation),
+            ]
         else:
             sources = [Views(p, recipe.exact) for p in prepare_views(self.folder, recipe, workers)]
         if start and not self._start.exists():
@@ -89,10 +93,13 @@ class Run:
 
     def _config(self, start: Network | None) -> ModelConfig:
         config = start.config if start else ModelConfig(self.recipe.preset or "shipped")
+        meets_references = bool(self.recipe.scenes and self.recipe.meta_share)
         return replace(
             config,
             canonical=bool(self.recipe.benchmark),
             reads_frame=config.reads_frame or bool(self.recipe.scenes),
+            reads_reference=config.reads_reference
+            or (meets_references and config.preset == "shipped"),
             encoder_blocks=max(config.encoder_blocks, self.recipe.blocks),
             decoder_blocks=max(config.decoder_blocks, self.recipe.blocks),
             steps=config.steps if config.adapts else 0,

@@ -49,6 +49,9 @@ class Scan(NamedTuple):
     view: Floats
     """(3, 4)"""
 
+    reference: Floats
+    """(7, REFERENCE_POINTS)"""
+
     @classmethod
     def of(cls, *parts: Floats) -> "Scan":
         """From one object's rows of `Scans`."""
