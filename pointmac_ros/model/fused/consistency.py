@@ -1,4 +1,4 @@
-"""The gradient of the losses from the sensor's geometry. Only positions get one."""
+"""The gradient of the geometric losses. Only positions get one."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from pointmac_ros.model.consistency import (
 )
 from pointmac_ros.model.fused.activations import exp
 from pointmac_ros.model.fused.encoder import Scan
-from pointmac_ros.model.fused.layers import MLP, apply_mlp
+from pointmac_ros.model.fused.layers import MLP, apply_mlp, members
 from pointmac_ros.model.fused.matrices import first_columns, flipped, matrix_of
 from pointmac_ros.model.fused.patches import sampled, sampled_back, terms_for
 
@@ -54,16 +54,22 @@ class Comparison:
 
 class Consistency:
     def __init__(self, twin: consistency.Consistency) -> None:
-        self._fit, self._space = (
+        self._fit, self._space, *self._reference = (
             _LossWeights(matrix_of(weighting.level), MLP.of(weighting.judge))
-            for weighting in (twin.fit, twin.space)
+            for weighting in (twin.fit, twin.space, *members(twin.reference))
         )
 
     def gradient(self, compared: Comparison) -> Floats:
         """Of the coefficients' positions."""
-        return _gradient(
-            self._fit, self._space, compared.scan, compared.surface, compared.fit, compared.terms
-        )
+        scan, surface = compared.scan, compared.surface
+        found = [(self._fit, compared.fit), (self._space, _space(scan, surface))]
+        if self._reference and scan.has_reference:
+            ways = _apart(surface, scan.reference, True), _apart(scan.reference, surface, False)
+            found += zip(self._reference, ways, strict=True)
+        pulls = np.zeros((surface.shape[1], 3), np.float32)
+        for weighting, violations in found:
+            _pull(pulls, weighting, violations, scan.global_features)
+        return sampled_back(compared.terms, pulls)
 
 
 @kernel
@@ -73,22 +79,6 @@ def _compare(scan: Scan, coefficients: Floats, terms: Floats) -> tuple[Floats, _
     for violation in fit.violations.ravel():
         total += np.sqrt(violation**2 + NOISE**2)
     return surface, fit, total / fit.violations.size - NOISE
-
-
-@kernel
-def _gradient(
-    in_fit: _LossWeights,
-    in_space: _LossWeights,
-    scan: Scan,
-    surface: Floats,
-    fit: _Violations,
-    terms: Floats,
-) -> Floats:
-    space = _space(first_columns(scan.points, np.int64(MEASURED)), scan.rays, scan.plane, surface)
-    pulls = np.zeros((surface.shape[1], 3), np.float32)
-    _pull(pulls, in_fit, fit, scan.global_features)
-    _pull(pulls, in_space, space, scan.global_features)
-    return sampled_back(terms, pulls)
 
 
 @kernel
@@ -129,7 +119,8 @@ def _fit(hits: Floats, rays: Floats, surface: Floats) -> _Violations:
 
 
 @kernel
-def _space(hits: Floats, rays: Floats, plane: Floats, surface: Floats) -> _Violations:
+def _space(scan: Scan, surface: Floats) -> _Violations:
+    hits, rays, plane = first_columns(scan.points, np.int64(MEASURED)), scan.rays, scan.plane
     violations, features, slopes = _blank(3, 15, surface.shape[1])
     up = (np.float64(plane[0]), np.float64(plane[1]), np.float64(plane[2]))
     for i, j in enumerate(_nearest_rays(surface, hits, rays)):
@@ -152,6 +143,27 @@ def _space(hits: Floats, rays: Floats, plane: Floats, surface: Floats) -> _Viola
             features[9 + axis, i], features[12 + axis, i] = normal[axis], 2 * point[axis]
             slopes[0, i, axis], slopes[2, i, axis] = -on_ray * ray[axis], -up[axis]
     return _Violations(violations, features, slopes, np.arange(surface.shape[1]).astype(np.int32))
+
+
+@kernel
+def _apart(source: Floats, target: Floats, source_moves: bool) -> _Violations:
+    closest, sign = nearest_columns(source[:3], target[:3]), 1 if source_moves else -1
+    violations, features, slopes = _blank(2, 7, len(closest))
+    total = 0.0
+    for i, j in enumerate(closest):
+        offset, normal = _less(_at(source, 0, i), _at(target, 0, j), 1.0), _at(target, 3, j)
+        height, distance = _dot(offset, normal), np.sqrt(_dot(offset, offset))
+        violations[0, i], violations[1, i] = height, max(distance - SPACING, 0)
+        lengths = height, distance, np.float64(source[6, i]), np.float64(target[6, j])
+        for row, length in enumerate(lengths):
+            features[row, i] = _squash(length)
+        features[6, i], total = _dot(_at(source, 3, i), normal), total + distance
+        for axis in range(3):
+            slopes[0, i, axis] = sign * normal[axis]
+            slopes[1, i, axis] = sign * offset[axis] / max(distance, SPACING)
+    features[4], features[5] = _squash(total / len(closest)), _squash(source[6].mean())
+    samples = np.arange(len(closest)).astype(np.int32) if source_moves else closest
+    return _Violations(violations, features, slopes, samples)
 
 
 @loose_kernel

@@ -52,6 +52,10 @@ class Scan(NamedTuple):
     reference: Floats
     """(7, REFERENCE_POINTS)"""
 
+    @property
+    def has_reference(self) -> bool:
+        return bool(self.reference[6, 0] > 0)
+
     @classmethod
     def of(cls, *parts: Floats) -> "Scan":
         """From one object's rows of `Scans`."""
