@@ -8,7 +8,7 @@ import numpy as np
 
 from pointmac_ros.errors import InputError
 from pointmac_ros.files.parameters import parsed_yaml
-from pointmac_ros.formats.images import mask_of, read_image
+from pointmac_ros.formats.images import read_image, read_mask
 from pointmac_ros.formats.scan import naming
 from pointmac_ros.geometry.depth_image import Camera
 from pointmac_ros.geometry.masks import surrounding_label
@@ -57,9 +57,7 @@ def read_depth_frame(
     labels = None
     if mask:
         with naming(mask):
-            pixels = read_image(mask)
-            if mask.suffix.lower() != ".npy" or pixels.shape[2:] != (2,):
-                pixels = mask_of(pixels, depth.shape)
+            pixels = read_mask(mask)
             if pixels.ndim == 2:
                 pixels = fitted(pixels, depth.shape, settings.resize_masks)
             labels = checked_labels(pixels, depth.shape)

@@ -27,6 +27,12 @@ def read_image(path: Path) -> npt.NDArray[Any]:
         raise InputError(f"it is not a whole NumPy array of numbers: {one_line(error)}") from error
 
 
+def read_mask(path: Path) -> npt.NDArray[Any]:
+    """An image's colours become labels. An array has no colours, and is taken as it is."""
+    pixels = read_image(path)
+    return pixels if path.suffix.lower() == ".npy" else mask_of(pixels)
+
+
 def decode_image(content: bytes) -> npt.NDArray[Any]:
     """A palette image gives its indices, which are what a mask means by them."""
     from PIL import Image
@@ -45,14 +51,9 @@ def decode_image(content: bytes) -> npt.NDArray[Any]:
     )
 
 
-def mask_of(pixels: npt.NDArray[Any], shape: tuple[int, ...]) -> npt.NDArray[Any]:
+def mask_of(pixels: npt.NDArray[Any]) -> npt.NDArray[Any]:
     """Each colour becomes the label 0xRRGGBB, and each grey its level. Transparent is 0."""
-    if (
-        pixels.dtype != np.uint8
-        or pixels.ndim != 3
-        or pixels.shape[1:] == shape
-        or pixels.shape[2] > 4
-    ):
+    if pixels.dtype != np.uint8 or pixels.ndim != 3:
         return pixels
     channels = pixels[..., : 3 if pixels.shape[2] > 2 else 1].astype(np.int64)
     grey = (channels == channels[..., :1]).all()

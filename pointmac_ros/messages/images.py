@@ -39,7 +39,7 @@ def depth_of(message: Any) -> npt.NDArray[Any]:
 def labels_in(message: Any) -> Ints:
     if not _is_compressed(message):
         return _view(message, _MASKS, "mask")
-    return mask_of(_decoded(message.data, "mask"), ())
+    return mask_of(_decoded(message.data, "mask"))
 
 
 def check_image(message: Any, role: str) -> None:

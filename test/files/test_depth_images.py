@@ -108,6 +108,7 @@ def test_other_kinds_of_depth_and_mask_give_the_same_frame():
         ({"camera": "absent.yaml"}, "absent.yaml: it is not a file"),
         ({"camera": "bop.json"}, "its depth_scale is 0.1"),
         ({"mask": "last.npy"}, "be a stack of such masks"),
+        ({"mask": "three.npy"}, "be a stack of such masks"),
         ({"camera": "vga.yaml"}, "it is for 640 × 240, but the depth is 320 × 240"),
     ],
 )
@@ -118,6 +119,7 @@ def test_what_does_not_fit_together_is_named(given, cause):
     Image.open("mask.png").save("mask.jpg")
     Path("bop.json").write_text('{"fx": 340, "fy": 340, "cx": 160, "cy": 120, "depth_scale": 0.1}')
     np.save("last.npy", np.dstack([SHOT.mask == 1, SHOT.mask == 2]).astype("u1"))
+    np.save("three.npy", np.dstack([SHOT.mask == n for n in (1, 2, 3)]).astype("u1"))
     np.save("scores.npy", SHOT.mask / 3)
     with pytest.raises(InputError, match=cause):
         read(**given)
