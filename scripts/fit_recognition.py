@@ -56,7 +56,7 @@ def samples(pack: Pack, count: int) -> Iterator[Search]:
 
 def fit(searches: list[Search]) -> Floats:
     """Logistic regression on each search's best candidate, with each weight's sign fixed."""
-    weights, signs = np.array(WEIGHTS), [(None, 0)] * 6 + [(0, None)] * 3 + [(None, None)]
+    weights, signs = np.array(WEIGHTS), [(None, 0)] * 5 + [(0, None)] * 2 + [(None, None)]
     searches = [search for search in searches if search[1]]
     y = np.array([1 if kind == "own" else -1 for kind, _ in searches])
     for _ in range(4):

@@ -25,10 +25,8 @@ _EQUAL_ODDS, _RULED_OUT = 0.7, -20.0
 class Evidence(NamedTuple):
     """What speaks for and against a candidate. Each is scaled to about one."""
 
-    misfit: float
-    """Of the measured points, as a log share of the part's size."""
     against_network: float
-    """The log of that misfit over the network's own."""
+    """The log of the measured points' misfit over the network's own."""
     unexplained: float
     """The root of the share of measured points that lie off the part."""
     violations: float
@@ -37,8 +35,6 @@ class Evidence(NamedTuple):
     """The root of the share of the part's visible surface that is not in the mask."""
     disagreement: float
     """The log distance between the part and the network's answer, as a share of its size."""
-    coverage: float
-    """The share of the part that was measured."""
     size_margin: float
     """The log of its cost at another size over its own."""
     stretch_margin: float
@@ -51,7 +47,7 @@ class Evidence(NamedTuple):
         return self.violations**2 < _MOST_VIOLATING and self.unexplained**2 < _MOST_UNEXPLAINED
 
 
-WEIGHTS = Evidence(0.00, -2.03, -1.54, 0.00, -0.20, -2.15, 0.00, 4.55, 9.58, 2.14)
+WEIGHTS = Evidence(-2.03, -1.54, 0.00, -0.20, -2.15, 4.55, 9.58, 2.14)
 """Of the log odds. `scripts/fit_recognition.py` fits them on simulated scenes with strangers."""
 
 
@@ -94,10 +90,10 @@ def evidence_for(seen: Observation, candidate: Candidate) -> tuple[Evidence, flo
     misfit = float(np.minimum(own, 3 * noise).mean()) + 1e-5
 
     surface = pose.inverse().apply(part.points[:384])
-    measured = subsample(completion.points[completion.observed], 1024)
-    covered = count_near(surface, measured, 0.03 * part.size + noise, 1) > 0
     unclaimed = 0.0
     if (free_space := seen.cluster.free_space) is not None:
+        measured = subsample(completion.points[completion.observed], 1024)
+        covered = count_near(surface, measured, 0.03 * part.size + noise, 1) > 0
         facing = (
             dots(pose.inverse().turn(part.normals[:384]), unit(free_space.origin - surface)) > 0.3
         )
@@ -107,13 +103,11 @@ def evidence_for(seen: Observation, candidate: Candidate) -> tuple[Evidence, flo
     apart = errors[count:].mean() + distances_to(surface, whole).mean()
     size_margin, stretch_margin = size_margins(seen, candidate)
     return Evidence(
-        misfit=float(np.log(misfit / part.size * 200)),
         against_network=float(np.log(misfit / (completion.uncertainty[0] + 0.1 * noise))),
         unexplained=float(np.sqrt(np.mean(own > 2.5 * noise))),
         violations=float(np.sqrt(np.mean(seen.violations(surface) * part.measured[:384]))),
         unclaimed=float(np.sqrt(unclaimed)),
         disagreement=float(np.log(apart / part.size * 20)),
-        coverage=float(covered.mean()),
         size_margin=min(size_margin, _CLEAR_MARGIN),
         stretch_margin=min(stretch_margin, 0),
     ), misfit
