@@ -37,6 +37,10 @@ class Pose:
     def apply(self, points: Floats) -> Floats:
         return transformed(points, self.rotation.T, after=self.translation)
 
+    def apply_to_surface(self, rows: Floats) -> Floats:
+        """Each row is a position, a normal, and whatever else."""
+        return np.c_[self.apply(rows[:, :3]), self.turn(rows[:, 3:6]), rows[:, 6:]]
+
     def apply_to_plane(self, plane: Floats) -> Floats:
         normal = self.rotation @ plane[:3]
         return np.append(normal, plane[3] - normal @ self.translation)

@@ -70,9 +70,9 @@ class Match(NamedTuple):
 
 def best_match(seen: Observation, library: Library, hint: Candidate | None = None) -> Match | None:
     """A `hint` that still holds is kept, so that a symmetric part's pose does not spin."""
-    if hint and (match := _judged(seen, refined(seen, hint))).is_accepted:
+    if hint and (match := judged(seen, refined(seen, hint))).is_accepted:
         return match
-    matches = [_judged(seen, c) for c in find_candidates(seen, library.parts, library.signatures)]
+    matches = [judged(seen, c) for c in find_candidates(seen, library.parts, library.signatures)]
     if not matches:
         return None
     best, *others = sorted(matches, key=lambda match: -match.log_odds)
@@ -154,7 +154,7 @@ def completed_by(match: Match, seen: Observation, samples: int) -> tuple[Complet
     ), is_clear
 
 
-def _judged(seen: Observation, candidate: Candidate) -> Match:
+def judged(seen: Observation, candidate: Candidate) -> Match:
     evidence, misfit = evidence_for(seen, candidate)
     log_odds = float(np.dot(evidence, WEIGHTS)) if evidence.is_possible else _RULED_OUT
     return Match(candidate, log_odds, misfit, [])

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import fields, replace
 from itertools import chain
@@ -22,6 +22,7 @@ from pointmac_ros.pipeline.clusters import find_objects
 from pointmac_ros.pipeline.frame import Frame, FrameObject
 from pointmac_ros.pipeline.plausibility import warn_of_doubts
 from pointmac_ros.pipeline.recogniser import Recogniser
+from pointmac_ros.pipeline.references import ReferenceFinder
 from pointmac_ros.pipeline.screening import carved, is_one_object, outside_neighbours
 from pointmac_ros.pipeline.segmentation.raw import segment
 from pointmac_ros.pipeline.settings import Settings, unknown_parameter
@@ -56,7 +57,7 @@ class Pipeline:
         self.recogniser = recogniser or (Recogniser.load(settings) if settings.parts else None)
         self._waited: dict[int, int] = {}
         """By id, for how many frames in a row there has been no time for an object."""
-        self._closing_work = 1.0
+        self._closing_work, self._references = 1.0, ReferenceFinder()
 
     @classmethod
     def load(cls, **parameters: Any) -> "Pipeline":
@@ -104,6 +105,7 @@ class Pipeline:
             new = [item for item in objects if not (item.track and item.track.shape)]
             self._complete_new(new, deadline, settings)
             self._improve_kept(objects, deadline, settings)
+            self._adapt_to_lookalikes(objects, deadline, settings)
             if self.recogniser:
                 self.recogniser.recognise(objects, deadline, self.tracker.now, settings)
 
@@ -136,6 +138,7 @@ class Pipeline:
         with computing():
             deadline = self._deadline(copies, time.monotonic(), settings)
             self._complete_new(copies, deadline, settings)
+            self._adapt_to_lookalikes(copies, deadline, settings)
             if self.recogniser:
                 self.recogniser.recognise(copies, deadline, self.tracker.now, settings)
         return copies
@@ -150,15 +153,19 @@ class Pipeline:
                         trial.recogniser = Recogniser(
                             Library([KnownPart.of("", item.completion.points)])
                         )
-
+            if self.completer.network.config.reads_reference:
+                self._references.warm_up(item)
             self.completer.warm_up()  # last, since it forgets the times that included loading
 
     def publishing(self) -> AbstractContextManager[None]:
         """Send the last frame's objects within it, and later frames will leave time for that."""
         return self.completer.costs.measuring("publish", self._closing_work)
 
-    def steps_for(self, settings: Settings) -> int:
-        return self.completer.default_steps if settings.steps < 0 else settings.steps
+    def steps_for(self, settings: Settings, cluster: Cluster | None = None) -> int:
+        """That this cluster is to take or, without one, the most that any is."""
+        if settings.steps >= 0:
+            return settings.steps
+        return self.completer.steps_for(cluster) if cluster else self.completer.default_steps
 
     def close(self) -> None:
         """Finish writing the parts that were learned, and forget all tracks."""
@@ -211,7 +218,8 @@ class Pipeline:
         for item in objects:
             result = results.get(item) or as_measured(item.cluster, Status.POOR_FIT)
             if item.track:
-                item.track.adopt(item, result, [], self.steps_for(settings), self.tracker.now)
+                steps = self.steps_for(settings, item.cluster)
+                item.track.adopt(item, result, [], steps, self.tracker.now)
             else:
                 item.completion = result
         late = (item.id for item in objects if item.completion.status is Status.OUT_OF_TIME)
@@ -223,20 +231,53 @@ class Pipeline:
         """As time allows, complete kept shapes again from all that their tracks have seen."""
         due = [(item, item.track) for item in objects if item.track and item.track.need]
         due.sort(key=lambda pair: (-pair[1].need, pair[1].completed_at))
-        steps, left = self.steps_for(settings), _IMPROVING * (deadline - time.monotonic())
+        steps = max((self.steps_for(settings, item.cluster) for item, _ in due), default=0)
+        left = _IMPROVING * (deadline - time.monotonic())
         while due and self.completer.seconds_for(len(due), steps if len(due) > 1 else 0) > left:
             due.pop()
         evidence = [track.evidence(item, self.tracker.now) for item, track in due]
         results = self._completions([cluster for cluster, _ in evidence], deadline, settings)
-        for (item, track), (_, views), result in zip(due, evidence, results, strict=True):
-            track.adopt(item, result, views, steps, self.tracker.now)
+        for (item, track), (cluster, views), result in zip(due, evidence, results, strict=True):
+            track.adopt(item, result, views, self.steps_for(settings, cluster), self.tracker.now)
+
+    def _adapt_to_lookalikes(
+        self, objects: list[FrameObject], deadline: float, settings: Settings
+    ) -> None:
+        """As time allows, complete again each object that a surer one of the frame looks like."""
+        completer, steps, now = self.completer, self.steps_for(settings), self.tracker.now
+        if not (steps and completer.network.config.reads_reference):
+            return
+        found = self._references.find(
+            objects, lambda count: deadline - completer.seconds_for(count, steps) / _IMPROVING, now
+        )
+        evidence = [
+            item.track.evidence(item, now, fuse=not item.is_answered)
+            if item.track
+            else (item.cluster.replace(reference=reference), [])
+            for item, reference in found.items()
+        ]
+        others = [item.completion for item in objects if item.is_answered and item not in found]
+        results = self._completions(
+            [cluster for cluster, _ in evidence], deadline, settings, others
+        )
+        for item, (_, views), result in zip(found, evidence, results, strict=True):
+            if result.status is not Status.COMPLETED:
+                continue
+            if item.track:
+                item.track.adopt(item, result, views, steps, now)
+            else:
+                item.completion = result
 
     def _completions(
-        self, clusters: list[Cluster], deadline: float, settings: Settings
+        self,
+        clusters: list[Cluster],
+        deadline: float,
+        settings: Settings,
+        neighbours: Sequence[Completion] = (),
     ) -> list[Completion]:
         if not clusters:
             return []
-        completer, steps = self.completer, self.steps_for(settings)
+        completer, steps = self.completer, None if settings.steps < 0 else settings.steps
         completer.limits = settings.limits
         if deadline < math.inf:
             left_ms = max(1000 * _COMPLETING * (deadline - time.monotonic()), 0)
@@ -247,16 +288,18 @@ class Pipeline:
             results = list(self._progress(lazily, len(clusters)))
         else:
             results = completer.complete(clusters, steps)
-        return _carved(results, clusters) if settings.respect_free_space else results
+        return _carved(results, clusters, neighbours) if settings.respect_free_space else results
 
 
-def _carved(results: list[Completion], clusters: list[Cluster]) -> list[Completion]:
+def _carved(
+    results: list[Completion], clusters: list[Cluster], neighbours: Sequence[Completion]
+) -> list[Completion]:
     """Nothing is inferred in free space, or inside another of these objects."""
     results = [
         carved(result, cluster.free_space) if cluster.free_space else result
         for result, cluster in zip(results, clusters, strict=True)
     ]
-    whole = [result for result in results if result.status is Status.COMPLETED]
+    whole = [result for result in (*results, *neighbours) if result.status is Status.COMPLETED]
     return [outside_neighbours(r, [other for other in whole if other is not r]) for r in results]
 
 

@@ -101,6 +101,10 @@ class Track:
         """With its pose in the object's coordinates."""
         self.is_identified = False
         """Whether its present shape has been compared with the known parts."""
+        self.is_compared = False
+        """Whether a lookalike has been sought for it."""
+        self._reference: Floats | None = None
+        """In the object's coordinates."""
 
     def predicted(self, seconds: float) -> tuple[Floats, float]:
         """How far it will have moved so much later, and the standard deviation of that."""
@@ -138,7 +142,7 @@ class Track:
         if self.apart_at < now.stamp:  # cut from a shared cluster, so some points are not its own
             self._outgrown = False
         elif self._has_new_surface:
-            self.need = Need.NEW_SURFACE
+            self.need, self._reference = Need.NEW_SURFACE, None
         elif not self._fused and len(self._views.recent) == FUSED_FRAMES:
             self.need = Need.FUSION
         elif self._retries or self._recipe != _recipe_of(now.settings):
@@ -166,7 +170,15 @@ class Track:
             origins = to_frame.apply(np.array([view.origin for view in views]))
             counts = [len(view.points) for view in views]
             cluster = cluster.replace(sensor_origin=origins.repeat(counts, axis=0))
-        return cluster.replace(points=points), views
+        reference = None if self._reference is None else to_frame.apply_to_surface(self._reference)
+        return cluster.replace(points=points, reference=reference), views
+
+    def refer_to(self, reference: Floats | None, now: Moment) -> None:
+        """Keep a lookalike's surface, given in the frame, as evidence for the steps."""
+        self.is_compared = True
+        if reference is not None:
+            self._reference = (self._pose.inverse() @ now.pose).apply_to_surface(reference)
+            self._retries = _MOST_RETRIES
 
     def adopt(
         self, item: FrameObject, result: Completion, views: list[View], steps: int, now: Moment
@@ -188,6 +200,7 @@ class Track:
         if self.shape is None:
             item.completion, self._pose = result, now.pose @ Pose(translation=result.box.center)
             self._views, self._disowned, self.part = ViewHistory(), 0, None
+            self._reference = None
             views = [_view_of(item.cluster, Pose(translation=-result.box.center), now.settings)]
             self._views.add_frame(views[0], follows_on=False)
         if self.shape is None or (len(views) == 1 and self.frames > self._rests_from):
@@ -195,6 +208,9 @@ class Track:
             self._rest, self._first_sensor = self._pose, now.pose.apply(_sensor_of(item.cluster))
         self.shape, self._outgrown = self._kept(result, item, views[0], now), False
         self.completed_at, self.is_identified = now.stamp, False
+        self.is_compared = self._reference is not None
+        if item.is_answered:
+            item.completion = result
         self._views.keep_side(views[0], now.settings.max_views)
         self._view_count, self._fused = len(views), len(self._views.recent) == FUSED_FRAMES
         tries = self._retries - 1 if self.need is Need.STEPS and self._retries else _MOST_RETRIES
