@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _PARTS = (
     "baselines",
     "stages",
+    "device",
     "sizes",
     "budgets",
     "start",
@@ -50,13 +51,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pointmac_ros.bench import learning, live, recognition, studies
+    from pointmac_ros.bench import device, learning, live, recognition, studies
     from pointmac_ros.bench.machine import describe
     from pointmac_ros.completion.completer import Completer
 
     parts = {
         "baselines": studies.against_baselines,
         "stages": studies.by_stage,
+        "device": device.on_device,
         "sizes": studies.by_size,
         "budgets": studies.under_budget,
         "start": studies.starting,

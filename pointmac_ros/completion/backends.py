@@ -10,6 +10,9 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from pointmac_ros.completion.cluster import Cluster
+from pointmac_ros.completion.device_geometry import DeviceGeometry
+from pointmac_ros.completion.limits import Limits
 from pointmac_ros.completion.preprocess import Scan
 from pointmac_ros.errors import one_line, raise_if_interrupted
 from pointmac_ros.geometry.arrays import Floats, lengths
@@ -55,6 +58,8 @@ class Backend(Protocol):
     batch_size: int
     concurrent: bool
     """Whether several threads may each run a batch."""
+    geometry: DeviceGeometry | None
+    """What cleans, samples and postprocesses on its device, if the host does not."""
 
     @property
     def name(self) -> str: ...
@@ -105,6 +110,7 @@ class FusedBackend:
     """One object on one core."""
 
     name, batch_size, concurrent = "fused kernels", 1, True
+    geometry: DeviceGeometry | None = None
 
     def __init__(self, network: GuidedPointMAC, guarded: bool) -> None:
         self._network, self._guarded = FusedNetwork(network), guarded
@@ -154,6 +160,7 @@ class TorchBackend:
     """Batches on any device: on CUDA from recorded graphs once warm, and otherwise eagerly."""
 
     concurrent = False
+    geometry: DeviceGeometry | None = None
 
     def __init__(self, network: Network, device: torch.device, guarded: bool) -> None:
         self.network, self.device, self._guarded = network.to(device), device, guarded
@@ -199,9 +206,38 @@ class TorchBackend:
             self.recordings, self._recorded_sizes = {}, []
             log.warning("CUDA graphs of %s precision failed (%s); %s", precision, problem, instead)
 
+    def record_geometry(
+        self, limits: Limits, clusters: Sequence[Cluster], inputs: Sequence[Input]
+    ) -> None:
+        """Take over from the host for these limits. `inputs` are the clusters' scans.
+
+        Only graphs will do: launching so many kernels one by one would cost the host more.
+        """
+        if self.device.type != "cuda" or (self.geometry and self.geometry.serves(limits)):
+            return
+        self.geometry = None
+        if not DeviceGeometry.suits(limits):
+            return
+        try:
+            coefficients = [output[0] for output in run(self, inputs, 0)]
+            with self.running():
+                geometry = self.new_geometry(limits)
+                if geometry.record(self._sizes, list(zip(clusters, coefficients, strict=True))):
+                    self.geometry = geometry
+            problem = "their answers differ from eager execution's"
+        except RuntimeError as error:
+            self.geometry, problem = None, one_line(error)
+        torch.cuda.empty_cache()
+        if not self.geometry:
+            log.warning("CUDA graphs for the geometry failed (%s); it stays on the CPU", problem)
+
+    def new_geometry(self, limits: Limits) -> DeviceGeometry:
+        return DeviceGeometry(self.device, self.batch_size, limits, self.network.config)
+
     def shrink(self, failed: int) -> bool:
-        if failed == 1 and not self._recorded_sizes:
+        if failed == 1 and not self._recorded_sizes and not self.geometry:
             return False
+        self.geometry = None  # the host can do without its memory
         self._recorded_sizes = [size for size in self._recorded_sizes if size <= failed // 2]
         self.recordings = {s: r for s, r in self.recordings.items() if s in self._recorded_sizes}
         self.batch_size = max(self._recorded_sizes, default=max(failed // 2, 1))
@@ -222,6 +258,10 @@ class TorchBackend:
             if cuda:
                 torch.cuda.current_stream().synchronize()
 
+    @property
+    def _sizes(self) -> list[int]:
+        return [size for size in _GRAPH_SIZES if size <= self.batch_size]
+
     def _uploaded(self, inputs: Sequence[Input]) -> torch.Tensor:
         fresh = np.zeros(self.network.offset_count)
         rows = [pack(scan, fresh if offsets is None else offsets) for scan, offsets in inputs]
@@ -229,8 +269,7 @@ class TorchBackend:
 
     def _record(self, inputs: Sequence[Input], precision: str) -> str:
         """What is wrong with the graphs, if anything."""
-        sizes = [size for size in _GRAPH_SIZES if size <= self.batch_size]
-        trials = [[inputs[n % len(inputs)] for n in range(size)] for size in sizes]
+        trials = [[inputs[n % len(inputs)] for n in range(size)] for size in self._sizes]
         expected = [run(self, trial, 3) for trial in trials]
         for trial, outputs in zip(trials, expected, strict=True):
             # They are recorded on other inputs than they are tried on, which shows a frozen value.

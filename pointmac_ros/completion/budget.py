@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 Stage = Literal[
+    "sample",
     "preprocess",
     "forward",
     "step",
@@ -18,8 +19,9 @@ Stage = Literal[
     "track",
     "publish",
 ]
-"""`output` fetches a batch's surfaces, and `pass` answers an object as measured. The last three
-follow the completer's own stages."""
+"""`sample` is the part of a batch's preprocessing that a device takes over. `output` fetches a
+batch's surfaces, with the device's part of postprocessing. `pass` answers an object as measured.
+The last three follow the completer's own stages."""
 
 _SMOOTHING = 0.15
 _WORST_SURPRISE = 3.0  # times the estimate: the most that one measurement counts

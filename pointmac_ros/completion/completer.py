@@ -15,7 +15,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from pointmac_ros.completion.backends import Input, choose_backend
+from pointmac_ros.completion.backends import Input, TorchBackend, choose_backend
 from pointmac_ros.completion.budget import Costs
 from pointmac_ros.completion.cluster import Cluster
 from pointmac_ros.completion.jobs import Job, stage_work
@@ -34,6 +34,7 @@ from pointmac_ros.model.network import Network
 log = logging.getLogger(__name__)
 
 _LARGEST_POOLED = 31 << 20  # bytes; glibc's limit is 32 MiB
+_TRIAL_POINTS = 10_000  # enough to be thinned
 
 
 class Completer:
@@ -84,6 +85,9 @@ class Completer:
         with computing():
             self.backend.warm_up(self.sample_inputs())
             self.complete(clusters[::2], steps=0)
+            if isinstance(self.backend, TorchBackend):  # now that the host's kernels are loaded
+                trials = [c.replace(free_space=None) for c in _sample_clusters(1, _TRIAL_POINTS)]
+                self.backend.record_geometry(self.limits, trials, self.sample_inputs())
             gc.collect()  # a full pass is due after so many imports, and must not fall in a frame
         self.costs = Costs()  # the first pass's times are those of compiling
         self.complete(clusters, steps=2)
@@ -111,15 +115,19 @@ class Completer:
             self.costs.begin_frame()
             jobs = list(map(self._job, clusters))
             threads = self._threads(len(jobs)) if end > time.monotonic() else 1
-            Scheduler(self.backend, self.costs, self._network_id, steps, end, threads).run(jobs)
+            Scheduler(
+                self.backend, self.costs, self._network_id, steps, end, threads, self._on_device
+            ).run(jobs)
         return [job.result for job in jobs]
 
     def seconds_for(self, objects: int, steps: int) -> float:
         """About how long so many objects of a usual size would take."""
-        costs, work = self.costs, stage_work(self.limits.measured_points, self.limits)
+        costs, on_device = self.costs, self._on_device
+        work = stage_work(self.limits.measured_points, self.limits, on_device)
         turns = math.ceil(objects / self._threads(objects))
         host = sum(costs.of(stage, work[stage]) for stage in ("preprocess", "postprocess"))
         network = costs.of("forward", 1) + costs.of("output", 1) + costs.of("step", 1.1 * steps)
+        network += costs.of("sample", on_device)
         passes = turns if self.backend.concurrent else self.backend.work(objects)
         return turns * host + passes * network
 
@@ -128,14 +136,21 @@ class Completer:
         samples = [sample_evenly(c, self.network.config.points) for c in _sample_clusters(1, 2048)]
         return [(scan_of(sample, sample.object_frame()), None) for sample in samples]
 
+    @property
+    def _on_device(self) -> bool:
+        """Whether the device cleans, samples and postprocesses."""
+        return self.backend.geometry is not None and self.backend.geometry.serves(self.limits)
+
     def _threads(self, objects: int) -> int:
+        if self._on_device:  # what is left for the host holds the GIL
+            return 1
         return max(int(min(thread_count(), objects, self.most_threads)), 1)
 
     def _job(self, cluster: Cluster) -> Job:
         if cluster.state is not None and cluster.state.network_id != self._network_id:
             log.warning("a cluster's state comes from another checkpoint; adapting it afresh")
             cluster = cluster.replace(state=None)
-        return Job(cluster, self.limits, self.network.config.points)
+        return Job(cluster, self.limits, self.network.config.points, self._on_device)
 
 
 def _sample_clusters(reach: float, count: int) -> list[Cluster]:

@@ -1,14 +1,16 @@
 """One cluster on its way to its result: the stages round the network, and how much work each is."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from pointmac_ros.completion.budget import Stage
 from pointmac_ros.completion.cluster import AdaptationState, Cluster
+from pointmac_ros.completion.device_geometry import DeviceGeometry
 from pointmac_ros.completion.limits import MOST_POINTS, Limits
-from pointmac_ros.completion.postprocess import as_measured, join_surface
+from pointmac_ros.completion.postprocess import Joined, as_measured, join_surface, restore
 from pointmac_ros.completion.preprocess import Scan, clean, sample_evenly, scan_of
 from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.geometry.arrays import Floats, lengths
@@ -17,16 +19,22 @@ from pointmac_ros.geometry.sampling import subsample
 from pointmac_ros.model.fused.patches import sample
 
 _SMALLEST = 1e-3  # metres; anything less is one point, measured many times
+_HOST_SHARE = 0.15  # of preprocessing and postprocessing, once the device has done its part
 
 
 class Job:
     result: Completion
     scan: Scan | None = None
     """The network's input, between preprocessing and postprocessing."""
+    # What the device has done for it. The host does whatever is missing.
+    _sampled: tuple[Cluster, Cluster] | None = None
+    _joined: Joined | None = None
 
-    def __init__(self, cluster: Cluster, limits: Limits, network_points: int) -> None:
+    def __init__(
+        self, cluster: Cluster, limits: Limits, network_points: int, on_device: bool = False
+    ) -> None:
         self.cluster, self._limits, self._network_points = cluster.finite(), limits, network_points
-        self.work = stage_work(len(self.cluster.points), limits)
+        self.work = stage_work(len(self.cluster.points), limits, on_device)
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -48,10 +56,28 @@ class Job:
         """Where its adaptation goes on from."""
         return None if self.cluster.state is None else self.cluster.state.offsets
 
+    @staticmethod
+    def sample_together(jobs: Sequence["Job"], geometry: DeviceGeometry) -> None:
+        """The device's part of `preprocess`."""
+        for job, sampled in zip(jobs, geometry.sample([job.cluster for job in jobs]), strict=True):
+            job._sampled = sampled
+
+    @staticmethod
+    def join_together(
+        jobs: Sequence["Job"], coefficients: Sequence[Floats], geometry: DeviceGeometry
+    ) -> None:
+        """The device's part of `postprocess`."""
+        surfaces = [(j._cleaned, j.frame, c) for j, c in zip(jobs, coefficients, strict=True)]
+        for job, joined in zip(jobs, geometry.join(surfaces), strict=True):
+            job._joined = joined
+
     def preprocess(self) -> None:
         """Make its `scan`, or else its `result`."""
-        self._cleaned = clean(self.cluster, self._limits.measured_points)
-        chosen = sample_evenly(self._cleaned, self._network_points)
+        if self._sampled:
+            (self._cleaned, chosen), self._sampled = self._sampled, None
+        else:
+            self._cleaned = clean(self.cluster, self._limits.measured_points)
+            chosen = sample_evenly(self._cleaned, self._network_points)
         # Farthest-point order spans the cluster with its first two points, and repeats none early.
         leading = chosen.points[: self._limits.min_points]
         length = lengths(leading[1] - leading[0])
@@ -64,22 +90,30 @@ class Job:
             self.scan = scan_of(chosen, self.frame)
 
     def postprocess(self, coefficients: Floats, steps: int, state: AdaptationState) -> None:
-        sampled = cache(lambda count: sample(coefficients, count).astype(np.float64))
-        self.result = join_surface(
-            self._cleaned, self.frame, sampled, self._limits, steps, state
-        ) or as_measured(self.cluster, Status.POOR_FIT, steps)
+        joined, self._joined = self._joined, None
+        # Only the host can go on sampling until there are enough.
+        if joined is None or len(joined.inferred) < self._limits.min_inferred_points:
+            sampled = cache(lambda count: sample(coefficients, count).astype(np.float64))
+            joined = join_surface(self._cleaned, self.frame, sampled, self._limits)
+        if joined and joined.fits:
+            self.result = restore(self._cleaned, self.frame, joined, steps, state)
+        else:
+            self.result = as_measured(self.cluster, Status.POOR_FIT, steps)
         del self._cleaned, self.scan
 
     def pass_through(self, status: Status) -> None:
         self.result = as_measured(self.cluster, status, 0, self.cluster.state)
 
 
-def stage_work(points: int, limits: Limits) -> dict[Stage, float]:
+def stage_work(points: int, limits: Limits, on_device: bool) -> dict[Stage, float]:
     """How each stage's time grows with an object's points. `Costs` learns the scale."""
     kept = min(points, limits.measured_points)
     samples = max(limits.surface_points, 2 * limits.min_inferred_points)
+    before, after = 1 + kept / 2000 + points / 20_000, 1 + kept / 6000 + samples / 4000
+    if on_device:  # all scans are one size, and the host joins again if it must sample more
+        before, after = 4 * _HOST_SHARE, after * (1 if limits.min_inferred_points else _HOST_SHARE)
     return {
-        "preprocess": 1 + kept / 2000 + points / 20_000,
-        "postprocess": 1 + kept / 6000 + samples / 4000,
+        "preprocess": before,
+        "postprocess": after,
         "pass": 1 + points / 8000,
     }

@@ -1,6 +1,7 @@
 """From the network's surface back to the cluster's frame, joined with what was measured."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,23 +24,36 @@ and uncertainty."""
 
 # In object sizes.
 _WORST_FIT = 0.15  # the mean distance from measured points to the surface
-_GAP = 0.02  # an inferred point nearer than this to a measured one adds nothing
+GAP = 0.02  # an inferred point nearer than this to a measured one adds nothing
 
 _SMALLEST_SHARE = 1 / 16  # of the surface; a smaller gap is not worth crowding with points
-_DENSITY_SAMPLES = 2048
-_NEIGHBOURS = 6  # samples that an inferred point needs round it,
-_REACH = 6.0  # within this many times the distance at which a typical point finds them
+DENSITY_SAMPLES = 2048
+NEIGHBOURS = 6  # samples that an inferred point needs round it,
+REACH = 6.0  # within this many times the distance at which a typical point finds them
+
+
+class Joined(NamedTuple):
+    """A surface compared with what was measured, in the object's frame."""
+
+    misfit: float
+    noise: float
+    """The scan's scatter about the smooth surface stands for the sensor's noise."""
+    normals: Floats
+    """Of the measured points."""
+    inferred: Floats
+    """The samples that fill the gaps."""
+    upright_axes: Floats | None = None
+    """Of a tight box that keeps the z axis, if they have been found already."""
+
+    @property
+    def fits(self) -> bool:
+        return self.misfit <= _WORST_FIT
 
 
 def join_surface(
-    measured: Cluster,
-    frame: ObjectFrame,
-    sample: Sampler,
-    limits: Limits,
-    steps: int,
-    state: AdaptationState | None,
-) -> Completion | None:
-    """The completed object, or None if the surface does not fit what was measured."""
+    measured: Cluster, frame: ObjectFrame, sample: Sampler, limits: Limits
+) -> Joined | None:
+    """None if the surface does not fit what was measured."""
     surface = sample(limits.surface_points)
     if not np.isfinite(surface).all():
         return None
@@ -48,17 +62,25 @@ def join_surface(
     misfit, scatter, normals = _compare(local, packed(closest), frame.to_local(measured.viewpoints))
     if misfit > _WORST_FIT:
         return None
-    inferred = _infer(sample, measured, local, frame, limits)
+    return Joined(misfit, median(scatter), normals, _infer(sample, measured, local, frame, limits))
+
+
+def restore(
+    measured: Cluster, frame: ObjectFrame, joined: Joined, steps: int, state: AdaptationState
+) -> Completion:
+    """The completed object, in the cluster's frame."""
+    inferred, count = joined.inferred, len(measured.points)
     points = np.concatenate([measured.points, frame.to_world(inferred[:, :3])])
-    observed = np.arange(len(points)) < len(local)
-    # The scan's scatter about the smooth surface stands for the sensor's noise.
-    noise = np.full(len(local), median(scatter))
-    axes = tight_axes(points, frame, upright=measured.vertical is not None)
+    observed, upright = np.arange(len(points)) < count, measured.vertical is not None
+    if upright and joined.upright_axes is not None:
+        axes: Floats = frame.rotation @ joined.upright_axes
+    else:
+        axes = tight_axes(points, frame, upright)
     return Completion(
         points=points,
         observed=observed,
-        normals=transformed(np.concatenate([normals, inferred[:, 3:6]]), frame.rotation.T),
-        uncertainty=np.concatenate([noise, inferred[:, 6]]) * frame.size,
+        normals=transformed(np.concatenate([joined.normals, inferred[:, 3:6]]), frame.rotation.T),
+        uncertainty=np.concatenate([np.full(count, joined.noise), inferred[:, 6]]) * frame.size,
         box=lengthwise(box_along(axes, points, observed)),
         status=Status.COMPLETED,
         steps=steps,
@@ -90,8 +112,8 @@ def _infer(
         surface = sample(count)
         if measured.support_plane is not None:
             surface = _lifted(surface, frame.plane_to_local(measured.support_plane), local)
-        surface = surface.compress(count_near(surface[:, :3], local, _GAP, 1) == 0, axis=0)
-        surface = _without_outliers(surface, sample(_DENSITY_SAMPLES)[:, :3])
+        surface = surface.compress(count_near(surface[:, :3], local, GAP, 1) == 0, axis=0)
+        surface = _without_outliers(surface, sample(DENSITY_SAMPLES)[:, :3])
         if len(surface) >= wanted or count * _SMALLEST_SHARE >= wanted:
             return surface
         count *= 2
@@ -108,10 +130,10 @@ def _lifted(surface: Floats, plane: Floats, measured: Floats) -> Floats:
 def _without_outliers(inferred: Floats, whole: Floats) -> Floats:
     """Where depth is ambiguous the network scatters a few points, which would inflate boxes."""
     some = whole[::31]
-    farthest = k_nearest_columns(as_columns(some), as_columns(whole), _NEIGHBOURS + 1)[:, -1]
-    reach = _REACH * median(lengths(whole[farthest] - some))
-    neighbours = count_near(inferred[:, :3], whole, reach, _NEIGHBOURS + 1)
-    return inferred.compress(neighbours > _NEIGHBOURS, axis=0)
+    farthest = k_nearest_columns(as_columns(some), as_columns(whole), NEIGHBOURS + 1)[:, -1]
+    reach = REACH * median(lengths(whole[farthest] - some))
+    neighbours = count_near(inferred[:, :3], whole, reach, NEIGHBOURS + 1)
+    return inferred.compress(neighbours > NEIGHBOURS, axis=0)
 
 
 @kernel

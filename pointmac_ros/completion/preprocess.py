@@ -19,7 +19,7 @@ Scan = tuple[Floats, ...]
 
 # In object sizes.
 _FARTHEST_PLANE = 3.0  # a plane beyond that says nothing about the shape
-_CLEARANCE = 0.03  # within which a point may be the support's
+CLEARANCE = 0.03  # within which a point may be the support's
 _SAME_SURFACE = 0.15  # between a ray's end and a point of the object
 
 _TICKS = CROP_REACH * (2 * (np.arange(CROP_SIDE) + 0.5) / CROP_SIDE - 1)
@@ -30,13 +30,18 @@ _NO_CROP = np.zeros((CROP_SIDE**2, 3)), np.zeros((4, 3))
 def clean(cluster: Cluster, limit: int) -> Cluster:
     """Drop the outliers of a finite cluster that has points, and downsample it to `limit`."""
     body = cluster.where(before_gap(cluster.points))
-    if body.support_plane is not None and body.free_space is None:  # a frame's are clean already
-        clearance = _CLEARANCE * 2 * span(subsample(body.points, 1024))
-        kept = off_support(body.points, body.support_plane, clearance, reach=2)
+    if (plane := support_to_strip(body)) is not None:
+        clearance = CLEARANCE * 2 * span(subsample(body.points, 1024))
+        kept = off_support(body.points, plane, clearance, reach=2)
         body = body.where(kept) if kept.any() else body
     local = body.object_frame().to_local(body.points)
     rows = voxel_downsample(local, limit)
     return body.take(rows[has_neighbours(local.take(rows, axis=0), local)])
+
+
+def support_to_strip(cluster: Cluster) -> Floats | None:
+    """A frame's clusters are clean already."""
+    return cluster.support_plane if cluster.free_space is None else None
 
 
 def sample_evenly(cluster: Cluster, count: int) -> Cluster:

@@ -15,13 +15,14 @@ from functools import partial
 from pointmac_ros.completion.backends import Backend, Batch, Output
 from pointmac_ros.completion.budget import Costs, DeadlineBudget, Stage
 from pointmac_ros.completion.cluster import AdaptationState
+from pointmac_ros.completion.device_geometry import DeviceGeometry
 from pointmac_ros.completion.jobs import Job
 from pointmac_ros.completion.result import Status
 from pointmac_ros.completion.thread_pool import Task, work_through
 from pointmac_ros.model.devices import is_out_of_memory
 
 _MOST_AWAKE = 32  # batches that keep their activations while they wait
-_NETWORK_STAGES: tuple[Stage, ...] = ("forward", "step", "output")
+_NETWORK_STAGES: tuple[Stage, ...] = ("sample", "forward", "step", "output")
 
 
 @dataclass(eq=False)
@@ -39,8 +40,17 @@ class Scheduler:
     """Tasks run side by side and only report back. `_next_task` runs alone, and keeps the books."""
 
     def __init__(
-        self, backend: Backend, costs: Costs, network_id: str, steps: int, end: float, threads: int
+        self,
+        backend: Backend,
+        costs: Costs,
+        network_id: str,
+        steps: int,
+        end: float,
+        threads: int,
+        on_device: bool = False,
     ) -> None:
+        """`on_device` is whether to use the backend's `geometry`, for as long as it has one."""
+        self._on_device = on_device
         self._backend, self._costs, self._network_id, self._steps = (
             backend,
             costs,
@@ -52,6 +62,8 @@ class Scheduler:
         self._waiting: deque[Job] = deque()
         self._admitted = 0
         """Jobs with time reserved for a forward pass that has not begun."""
+        self._unsampled: list[Job] = []
+        self._sampled: deque[Job] = deque()
         self._ready: list[Job] = []
         self._open: list[_Running] = []
         self._outputs: deque[tuple[Job, Output, int]] = deque()
@@ -64,6 +76,10 @@ class Scheduler:
         self._budget.reserve("pass", sum(job.work["pass"] for job in jobs))
         work_through(self._next_task, self._budget.threads)
 
+    @property
+    def _geometry(self) -> DeviceGeometry | None:
+        return self._backend.geometry if self._on_device else None
+
     def _next_task(self) -> Task | None:
         budget, backend = self._budget, self._backend
         budget.idle()
@@ -71,7 +87,12 @@ class Scheduler:
             self._reports.popleft()()
         if self._outputs:
             return self._postprocess(*self._outputs.popleft())
+        if self._sampled:
+            return self._preprocess(self._sampled.popleft())
         may_run = backend.concurrent or not self._network_tasks
+        gathered = not self._waiting or len(self._unsampled) >= backend.batch_size
+        if may_run and self._unsampled and gathered:
+            return self._sample()
         all_ready = not self._waiting and len(self._ready) == self._admitted
         if may_run and self._ready and (all_ready or len(self._ready) >= backend.batch_size):
             return self._forward()
@@ -93,6 +114,8 @@ class Scheduler:
         budget.release("pass", work["pass"])
         network = self._backend.work(self._admitted + 1) - self._backend.work(self._admitted)
         needed: dict[Stage, float] = {"forward": network, "output": network}
+        if self._on_device:
+            needed["sample"] = network
         budget.reserve("postprocess", work["postprocess"])
         last = self._costs.of("postprocess", work["postprocess"])
         if job.refusal or not budget.allows(needed | {"preprocess": work["preprocess"]}, last):
@@ -100,6 +123,28 @@ class Scheduler:
             status = job.refusal or Status.OUT_OF_TIME
             return self._task("pass", work["pass"], partial(job.pass_through, status))
         self._count_admitted(+1)
+        budget.reserve("preprocess", work["preprocess"])
+        if not self._on_device:
+            return self._preprocess(job)
+        self._set_unsampled([*self._unsampled, job])
+        return lambda: None
+
+    def _sample(self) -> Task:
+        size = self._backend.batch_size
+        jobs = self._unsampled[:size]
+        self._set_unsampled(self._unsampled[size:])
+
+        def sample() -> Callable[[], None]:
+            if geometry := self._geometry:
+                Job.sample_together(jobs, geometry)
+            return partial(self._sampled.extend, jobs)
+
+        work = self._backend.work(len(jobs))
+        return self._network_task("sample", work, jobs, sample)
+
+    def _preprocess(self, job: Job) -> Task:
+        budget, work = self._budget, job.work
+        budget.release("preprocess", work["preprocess"])
 
         def report() -> None:
             if job.scan is not None:
@@ -132,7 +177,10 @@ class Scheduler:
 
     def _finish(self, running: _Running) -> Task:
         def finish() -> Callable[[], None]:
-            pairs = zip(running.jobs, running.batch.outputs(), strict=True)
+            outputs = running.batch.outputs()
+            if geometry := self._geometry:
+                Job.join_together(running.jobs, [output[0] for output in outputs], geometry)
+            pairs = zip(running.jobs, outputs, strict=True)
             return partial(self._outputs.extend, [(*pair, running.steps) for pair in pairs])
 
         self._budget.release("output", work := self._backend.work(len(running.jobs)))
@@ -154,6 +202,11 @@ class Scheduler:
             self._budget.reserve(
                 stage, self._backend.work(self._admitted) - self._backend.work(before)
             )
+
+    def _set_unsampled(self, jobs: list[Job]) -> None:
+        work = self._backend.work
+        self._budget.reserve("sample", work(len(jobs)) - work(len(self._unsampled)))
+        self._unsampled = jobs
 
     def _task(self, stage: Stage, work: float, run: Task, report: Task | None = None) -> Task:
         self._budget.begin(stage, work)
@@ -179,13 +232,16 @@ class Scheduler:
             except RuntimeError as error:
                 if not (is_out_of_memory(error) and self._backend.shrink(len(jobs))):
                     raise
-                self._reports.append(partial(self._start_again, jobs))
+                self._reports.append(partial(self._start_again, stage, jobs))
 
         def report() -> None:
             self._network_tasks -= 1
 
         return self._task(stage, work, attempt, report)
 
-    def _start_again(self, jobs: list[Job]) -> None:
-        self._count_admitted(len(jobs))
-        self._ready[:0] = jobs
+    def _start_again(self, stage: Stage, jobs: list[Job]) -> None:
+        if stage == "sample":  # the backend has given up its geometry
+            self._sampled.extend(jobs)
+        else:
+            self._count_admitted(len(jobs))
+            self._ready[:0] = jobs

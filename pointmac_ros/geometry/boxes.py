@@ -15,9 +15,9 @@ from pointmac_ros.geometry.ranks import trimmed_range
 from pointmac_ros.geometry.sampling import subsample
 
 _FRINGE = 0.015  # of the inferred points, which may lie beyond each face
-_STRAYS = 0.03  # of all points, on each side, which have no say in the heading
-_SAMPLES = 1024
-_PADDING = 0.01  # in object sizes
+STRAYS = 0.03  # of all points, on each side, which have no say in the heading
+SAMPLES = 1024
+PADDING = 0.01  # in object sizes
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ def lengthwise(box: Box) -> Box:
 
 def tight_axes(points: Floats, frame: ObjectFrame, upright: bool) -> Floats:
     """The axes of a small box round points (N > 0). An `upright` one keeps the frame's z axis."""
-    local = frame.to_local(subsample(points, _SAMPLES))
+    local = frame.to_local(subsample(points, SAMPLES))
     if upright:
-        return frame.rotation @ _turn_tight(local, np.eye(3), _STRAYS)
+        return frame.rotation @ _turn_tight(local, np.eye(3), STRAYS)
     starts = (np.linalg.eigh(local.T @ local)[1], np.eye(3))
     return frame.rotation @ min((_tumble(local, s) for s in starts), key=partial(_bulk, local))
 
@@ -95,7 +95,7 @@ def _turn_tight(points: Floats, axes: Floats, strays: float = 0.0) -> Floats:
 
 def _bulk(points: Floats, axes: Floats) -> float:
     """Volume, padded so that flat clouds still compare."""
-    return float((np.ptp(axes.T @ points.T, axis=1) + _PADDING).prod())
+    return float((np.ptp(axes.T @ points.T, axis=1) + PADDING).prod())
 
 
 @loose_kernel
@@ -108,7 +108,7 @@ def _tightest_yaw(flat: Floats, skip: int) -> float:
             turn = middle + spread * trial / 7.5
             length = _breadth(along, flat, turn, skip)
             width = _breadth(along, flat, turn + np.pi / 2, skip)
-            area = (length + _PADDING) * (width + _PADDING)
+            area = (length + PADDING) * (width + PADDING)
             if area < smallest:
                 smallest, yaw, longer_side = area, turn, np.pi / 2 * (width > length)
     return yaw + longer_side

@@ -17,12 +17,12 @@ from pointmac_ros.geometry.search import count_near, nearest_rows
 
 # A share of the points, nearest the centre, and the widest gap beyond them in radii of that share.
 # The more points lie beyond a gap, the likelier they are the far end of an occluded object.
-_WIDEST_GAPS = {0.97: 0.6, 0.8: 2.5}
-_RADIUS = 0.16  # in object sizes
-_LEAST_DENSITY = 0.04  # of the median; the foot of a chair leg has about twice that
-_SAMPLES = 2048
-_FLAT_SHARE = 0.45  # of its height: the most clearance that a flat object can spare
-_FLATTEST = 0.003  # metres; anything lower cannot be told from its support
+WIDEST_GAPS = {0.97: 0.6, 0.8: 2.5}
+RADIUS = 0.16  # in object sizes
+LEAST_DENSITY = 0.04  # of the median; the foot of a chair leg has about twice that
+SAMPLES = 2048
+FLAT_SHARE = 0.45  # of its height: the most clearance that a flat object can spare
+FLATTEST = 0.003  # metres; anything lower cannot be told from its support
 
 
 def before_gap(points: Floats) -> Mask:
@@ -30,7 +30,7 @@ def before_gap(points: Floats) -> Mask:
     points = packed(points)
     radii = distances_from(points, _geometric_median(subsample(points, 256)))
     reach = farthest = radii.max()
-    for share, widest in _WIDEST_GAPS.items():
+    for share, widest in WIDEST_GAPS.items():
         inner = math.ceil(share * (len(radii) - 1))
         if np.count_nonzero(radii < farthest / (1 + widest)) > inner:  # else there is no room
             outer = np.sort(np.partition(radii, inner)[inner:])
@@ -40,10 +40,10 @@ def before_gap(points: Floats) -> Mask:
 
 def has_neighbours(queries: Floats, points: Floats) -> Mask:
     """Which queries have enough of the points around them. Both are in object sizes."""
-    samples = subsample(points, _SAMPLES)
-    usual = median(count_near(subsample(queries, 256), samples, _RADIUS, _SAMPLES))
-    least = math.ceil(_LEAST_DENSITY * usual)
-    return count_near(queries, samples, _RADIUS, least) >= least
+    samples = subsample(points, SAMPLES)
+    usual = median(count_near(subsample(queries, 256), samples, RADIUS, SAMPLES))
+    least = math.ceil(LEAST_DENSITY * usual)
+    return count_near(queries, samples, RADIUS, least) >= least
 
 
 @loose_kernel
@@ -80,11 +80,11 @@ def off_support(
     """
     levels = heights(points, plane)
     top = bounds(subsample(levels, 256), 0.25)[1]
-    clearance = min(clearance, _FLAT_SHARE * top)
+    clearance = min(clearance, FLAT_SHARE * top)
     low = levels < clearance
     rows = np.flatnonzero(low if suspects is None else low & suspects)
     kept = np.ones(len(points), bool)
-    if top < _FLATTEST or not len(rows):
+    if top < FLATTEST or not len(rows):
         return kept
     side = subsample(points.compress(~low & (levels < 2 * clearance), axis=0), 512)
     kept[rows] = False

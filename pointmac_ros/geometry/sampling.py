@@ -13,7 +13,7 @@ _INFINITE = np.float32(np.inf).view(np.int32)
 _STRETCH = 256  # points whose widest gap is noted, so that only one stretch is searched for it
 
 # Keeps cell walls off the axes, where a flat face would straddle them and rounding would decide.
-_GRID_SHIFT = 0.381966
+GRID_SHIFT = 0.381966
 _MOST_REFINEMENTS = 4
 _MOST_CELLS = 4  # times the limit; it bounds the table, which then stays in the cache
 
@@ -118,7 +118,7 @@ def _first_in_each_cell(points: Floats, cell: float, most: int) -> Ints:
     for i in range(len(points)):
         key = 0
         for axis in range(3):
-            key = key << 21 | int(np.floor(points[i, axis] * (1 / cell) + _GRID_SHIFT)) & 0x1FFFFF
+            key = key << 21 | int(np.floor(points[i, axis] * (1 / cell) + GRID_SHIFT)) & 0x1FFFFF
         slot = (key * 0x2545F4914F6CDD1D >> 32) & (slots - 1)
         while table[slot] != key and table[slot] != -1:
             slot = (slot + 1) & (slots - 1)

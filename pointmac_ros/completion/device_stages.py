@@ -1,0 +1,108 @@
+"""Cleaning, sampling and postprocessing for a batch, as stages that CUDA graphs can record.
+
+They are the twins of `preprocess.py` and `postprocess.py`.
+"""
+
+import torch
+from torch import Tensor
+
+from pointmac_ros.completion.postprocess import DENSITY_SAMPLES, GAP, NEIGHBOURS, REACH
+from pointmac_ros.completion.preprocess import CLEARANCE
+from pointmac_ros.geometry.batched.boxes import tightest_yaw
+from pointmac_ros.geometry.batched.clouds import (
+    Clouds,
+    count_near,
+    heights,
+    median,
+    nearest_rows,
+    reduce_distances,
+    true_rows,
+)
+from pointmac_ros.geometry.batched.outliers import before_gap, has_neighbours, off_support
+from pointmac_ros.geometry.batched.sampling import farthest_points, voxel_downsample
+from pointmac_ros.geometry.neighbours import gather
+from pointmac_ros.model.decoder import Patches
+
+
+def clean_and_sample(
+    points: Tensor, counts: Tensor, planes: Tensor, *, limit: int, samples: int, strip: bool
+) -> tuple[Tensor, ...]:
+    """The rows that `clean` keeps and those that `sample_evenly` takes. Padding is -1.
+
+    Args:
+        points: (B, N, 3) in metres, round the origin. The first `counts` (B, 1) are valid.
+        planes: (B, 4): the supports to strip, or zeros.
+        strip: Whether there is any.
+    """
+    body = Clouds.first(points, counts)
+    body = body.where(before_gap(body))
+    if strip:
+        clearance = CLEARANCE * 2 * body.subsample(1024).moments()[1]
+        above = body.where(off_support(body, planes, clearance, reach=2)).valid
+        body = body.where(above | ~above.any(1, keepdim=True))
+    local = body.normalised()
+    rows, valid = voxel_downsample(local, limit)
+    thinned = Clouds(gather(local.points, rows), valid)
+    cleaned = thinned.where(has_neighbours(thinned, local))
+    picks, new = farthest_points(cleaned, samples)
+    chosen = rows.gather(1, picks.clamp(max=limit - 1))
+    return torch.where(cleaned.valid, rows, -1), torch.where(new, chosen, -1)
+
+
+def join_surfaces(
+    coefficients: Tensor,
+    points: Tensor,
+    counts: Tensor,
+    viewpoints: Tensor,
+    sensed: Tensor,
+    planes: Tensor,
+    *,
+    samples: int,
+) -> tuple[Tensor, ...]:
+    """What `join_surface` finds, in each object's frame.
+
+    Args:
+        points: (B, N, 3), of which the first `counts` (B, 1) were measured.
+        viewpoints: (B, N, 3), which count where `sensed` (B, 1) is 1.
+        planes: (B, 4): the supports, or zeros.
+
+    Returns:
+        The measured points' normals (B, N, 3); the inferred samples (B, M, 7), padded; and (B, 4)
+        their number, the misfit, the sensor's noise and the yaw of an upright box. The misfit is
+        infinite if the surface is not finite.
+    """
+    measured, patches = Clouds.first(points, counts), Patches(coefficients, coefficients[:, :0])
+    surface = patches.sample(samples)
+    whole = surface if samples == DENSITY_SAMPLES else patches.sample(DENSITY_SAMPLES)
+
+    closest = nearest_rows(measured.points, Clouds.whole(surface.points))
+    offsets = measured.points - gather(surface.points, closest)
+    normals = gather(surface.normals, closest)
+    misfit = (offsets.norm(dim=-1) * measured.valid).sum(1, keepdim=True) / counts
+    noise = median((offsets * normals).sum(-1).abs(), measured.valid)
+    facing = (normals * (viewpoints - measured.points)).sum(-1) * sensed
+    normals = torch.where(facing[..., None] < 0, -normals, normals)
+
+    lifted = _lifted(surface.points, planes, measured)
+    in_gap = reduce_distances(lifted, measured, lambda squared: squared.amin(-1)) >= GAP**2
+    kept = in_gap & _are_inliers(lifted, whole.points)
+    joined = Clouds(torch.cat([measured.points, lifted], 1), torch.cat([measured.valid, kept], 1))
+
+    rows = torch.cat([lifted, surface.normals, surface.uncertainty[..., None]], dim=-1)
+    misfit = torch.where(rows.sum((1, 2)).isfinite()[:, None], misfit, torch.inf)
+    figures = [kept.sum(1, keepdim=True).float(), misfit, noise, tightest_yaw(joined)]
+    return normals, gather(rows, true_rows(kept, kept.shape[1])[0]), torch.cat(figures, dim=1)
+
+
+def _lifted(points: Tensor, planes: Tensor, measured: Clouds) -> Tensor:
+    floor = (heights(measured.points, planes) * measured.valid).amin(1, keepdim=True).clamp(max=0)
+    return points + (floor - heights(points, planes)).relu()[..., None] * planes[:, None, :3]
+
+
+def _are_inliers(points: Tensor, whole: Tensor) -> Tensor:
+    def to_last_neighbour(squared: Tensor) -> Tensor:
+        return squared.topk(NEIGHBOURS + 1, largest=False, sorted=False).values.amax(-1)
+
+    some, clouds = Clouds.whole(whole[:, ::31]), Clouds.whole(whole)
+    spacings = reduce_distances(some.points, clouds, to_last_neighbour).relu().sqrt()
+    return count_near(points, clouds, REACH * median(spacings, some.valid)[..., None]) > NEIGHBOURS
