@@ -16,7 +16,8 @@ from pointmac_ros.completion.device_stages import clean_and_sample, join_surface
 from pointmac_ros.completion.limits import Limits
 from pointmac_ros.completion.postprocess import Joined
 from pointmac_ros.completion.preprocess import support_to_strip
-from pointmac_ros.geometry.arrays import Floats
+from pointmac_ros.geometry.arrays import Floats, Ints
+from pointmac_ros.geometry.boxes import Box
 from pointmac_ros.geometry.object_frame import ObjectFrame
 from pointmac_ros.geometry.sampling import subsample_indices
 from pointmac_ros.model.config import ModelConfig
@@ -81,7 +82,7 @@ class DeviceGeometry:
         strip = any(support_to_strip(cluster) is not None for cluster in clusters)
         kept, picks = (self.stripping if strip else self.sampling)(len(clusters))
         return [
-            (c.take(rows[rows >= 0]), c.take(np.resize(order[order >= 0], self._network_points)))
+            (c.take(rows[rows >= 0]), c.take(_cycled(order[order >= 0], self._network_points)))
             for c, rows, order in zip(clusters, kept, picks, strict=True)
         ]
 
@@ -92,20 +93,19 @@ class DeviceGeometry:
                 coefficients,
                 points,
                 np.array([len(points)]),
-                origins.repeat(len(points), axis=0) if len(origins) == 1 else origins,
-                np.array([len(origins) > 0]),
+                origins,
+                np.array([len(origins)]),
                 _local_plane(cluster.support_plane, frame),
             ]
             self._cleaned.write(slot, parts)
         joined = []
-        for (cluster, _, _), normals, inferred, figures in zip(
+        for (cluster, frame, _), normals, inferred, figures in zip(
             surfaces, *self.joining(len(surfaces)), strict=True
         ):
-            count, misfit, noise, yaw = figures.tolist()
-            cos, sin = math.cos(yaw), math.sin(yaw)
-            turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+            count, misfit, noise, yaw, *sides = figures.tolist()
+            box = _upright_box(yaw, sides, frame) if math.isfinite(misfit) else None
             normals, inferred = normals[: len(cluster.points)], inferred[: int(count)]
-            joined.append(Joined(misfit, noise, normals, inferred, turn))
+            joined.append(Joined(misfit, noise, normals, inferred, box))
         return joined
 
     def _within_headroom(self, cluster: Cluster) -> Cluster:
@@ -124,6 +124,17 @@ def _near_origin(cluster: Cluster) -> tuple[Floats, Floats]:
     centre = rotation @ np.sort(few.points @ rotation, axis=0)[len(few.points) // 2]
     frame, plane = ObjectFrame(centre, rotation, 1.0), support_to_strip(cluster)
     return frame.to_local(cluster.points), _local_plane(plane, frame)
+
+
+def _cycled(rows: Ints, count: int) -> Ints:
+    return rows if len(rows) == count else np.resize(rows, count)
+
+
+def _upright_box(yaw: float, sides: list[float], frame: ObjectFrame) -> Box:
+    cos, sin = math.cos(yaw), math.sin(yaw)
+    axes = frame.rotation @ np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    low, high = frame.size * np.array(sides).reshape(2, 3)
+    return Box(frame.centre + axes @ (low + high) / 2, axes, high - low)
 
 
 def _local_plane(plane: Floats | None, frame: ObjectFrame) -> Floats:

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from pointmac_ros.completion.postprocess import DENSITY_SAMPLES, GAP, NEIGHBOURS, REACH
 from pointmac_ros.completion.preprocess import CLEARANCE
-from pointmac_ros.geometry.batched.boxes import tightest_yaw
+from pointmac_ros.geometry.batched.boxes import upright_box
 from pointmac_ros.geometry.batched.clouds import (
+    ROUNDING,
     Clouds,
     count_near,
     heights,
@@ -54,7 +55,7 @@ def join_surfaces(
     points: Tensor,
     counts: Tensor,
     viewpoints: Tensor,
-    sensed: Tensor,
+    views: Tensor,
     planes: Tensor,
     *,
     samples: int,
@@ -63,13 +64,13 @@ def join_surfaces(
 
     Args:
         points: (B, N, 3), of which the first `counts` (B, 1) were measured.
-        viewpoints: (B, N, 3), which count where `sensed` (B, 1) is 1.
+        viewpoints: (B, N, 3), of which `views` (B, 1) are given: none, one, or one for each point.
         planes: (B, 4): the supports, or zeros.
 
     Returns:
-        The measured points' normals (B, N, 3); the inferred samples (B, M, 7), padded; and (B, 4)
-        their number, the misfit, the sensor's noise and the yaw of an upright box. The misfit is
-        infinite if the surface is not finite.
+        The measured points' normals (B, N, 3); the inferred samples (B, M, 7), padded; and (B, 10)
+        their number, the misfit, the sensor's noise and the `upright_box`. The misfit is infinite
+        if the surface is not finite.
     """
     measured, patches = Clouds.first(points, counts), Patches(coefficients, coefficients[:, :0])
     surface = patches.sample(samples)
@@ -80,23 +81,25 @@ def join_surfaces(
     normals = gather(surface.normals, closest)
     misfit = (offsets.norm(dim=-1) * measured.valid).sum(1, keepdim=True) / counts
     noise = median((offsets * normals).sum(-1).abs(), measured.valid)
-    facing = (normals * (viewpoints - measured.points)).sum(-1) * sensed
+    origins = torch.where(views[..., None] > 1, viewpoints, viewpoints[:, :1])
+    facing = (normals * (origins - measured.points)).sum(-1) * views
     normals = torch.where(facing[..., None] < 0, -normals, normals)
 
     lifted = _lifted(surface.points, planes, measured)
     in_gap = reduce_distances(lifted, measured, lambda squared: squared.amin(-1)) >= GAP**2
     kept = in_gap & _are_inliers(lifted, whole.points)
-    joined = Clouds(torch.cat([measured.points, lifted], 1), torch.cat([measured.valid, kept], 1))
+    box = upright_box(measured, Clouds(lifted, kept))
 
     rows = torch.cat([lifted, surface.normals, surface.uncertainty[..., None]], dim=-1)
     misfit = torch.where(rows.sum((1, 2)).isfinite()[:, None], misfit, torch.inf)
-    figures = [kept.sum(1, keepdim=True).float(), misfit, noise, tightest_yaw(joined)]
+    figures = [kept.sum(1, keepdim=True).float(), misfit, noise, box]
     return normals, gather(rows, true_rows(kept, kept.shape[1])[0]), torch.cat(figures, dim=1)
 
 
 def _lifted(points: Tensor, planes: Tensor, measured: Clouds) -> Tensor:
     floor = (heights(measured.points, planes) * measured.valid).amin(1, keepdim=True).clamp(max=0)
-    return points + (floor - heights(points, planes)).relu()[..., None] * planes[:, None, :3]
+    depths = (floor + ROUNDING - heights(points, planes)).relu()
+    return points + depths[..., None] * planes[:, None, :3]
 
 
 def _are_inliers(points: Tensor, whole: Tensor) -> Tensor:

@@ -42,8 +42,8 @@ class Joined(NamedTuple):
     """Of the measured points."""
     inferred: Floats
     """The samples that fill the gaps."""
-    upright_axes: Floats | None = None
-    """Of a tight box that keeps the z axis, if they have been found already."""
+    upright_box: Box | None = None
+    """In the cluster's frame, if it has been found already."""
 
     @property
     def fits(self) -> bool:
@@ -72,16 +72,14 @@ def restore(
     inferred, count = joined.inferred, len(measured.points)
     points = np.concatenate([measured.points, frame.to_world(inferred[:, :3])])
     observed, upright = np.arange(len(points)) < count, measured.vertical is not None
-    if upright and joined.upright_axes is not None:
-        axes: Floats = frame.rotation @ joined.upright_axes
-    else:
-        axes = tight_axes(points, frame, upright)
+    box = joined.upright_box if upright else None
+    box = box or box_along(tight_axes(points, frame, upright), points, observed)
     return Completion(
         points=points,
         observed=observed,
         normals=transformed(np.concatenate([joined.normals, inferred[:, 3:6]]), frame.rotation.T),
         uncertainty=np.concatenate([np.full(count, joined.noise), inferred[:, 6]]) * frame.size,
-        box=lengthwise(box_along(axes, points, observed)),
+        box=lengthwise(box),
         status=Status.COMPLETED,
         steps=steps,
         state=state,

@@ -14,7 +14,7 @@ from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.ranks import trimmed_range
 from pointmac_ros.geometry.sampling import subsample
 
-_FRINGE = 0.015  # of the inferred points, which may lie beyond each face
+FRINGE = 0.015  # of the inferred points, which may lie beyond each face
 STRAYS = 0.03  # of all points, on each side, which have no say in the heading
 SAMPLES = 1024
 PADDING = 0.01  # in object sizes
@@ -133,6 +133,6 @@ def _sides(along: Floats, observed: Mask) -> Floats:
             values[measured if observed[i] else inferred] = along[i, axis]
             measured += observed[i]
         low, high = trimmed_range(values[:measured], np.int64(0))
-        lower, higher = trimmed_range(values[measured:], round(_FRINGE * (len(along) - measured)))
+        lower, higher = trimmed_range(values[measured:], round(FRINGE * (len(along) - measured)))
         sides[0, axis], sides[1, axis] = min(low, lower), max(high, higher)
     return sides

@@ -96,7 +96,7 @@ class Buffers:
         pinned = device.type == "cuda"
         self._host = [torch.zeros(size, *shape, pin_memory=pinned) for shape in shapes]
         self._arrays = [tensor.numpy() for tensor in self._host]
-        self.tensors = [torch.zeros_like(tensor, device=device) for tensor in self._host]
+        self.tensors = [tensor.to(device) for tensor in self._host]
 
     def write(self, slot: int, parts: Sequence[Floats]) -> None:
         """One object's. Beyond a part's length, earlier values stay."""

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 from conftest import NO_GPU
+from device_path import Watching
 from scans import block, can, cluster_of, mean_distance, shipped_as, training_batch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from pointmac_ros import Completer, Limits
 from pointmac_ros.completion import backends
@@ -40,15 +40,6 @@ def patches(backend, inputs, steps):
 def apart(found, expected):
     """How far patches lie from their places on average, in object sizes."""
     return np.linalg.norm((found - np.asarray(expected))[..., 0, :3], axis=-1).mean()
-
-
-class Watching(TorchDispatchMode):
-    def __init__(self, intercept):
-        super().__init__()
-        self.intercept = intercept
-
-    def __torch_dispatch__(self, call, types, args=(), kwargs=None):
-        return call(*self.intercept(call.overloadpacket.__name__, args), **(kwargs or {}))
 
 
 def test_a_run_is_the_adaptation_that_training_uses(scans, inputs, device):

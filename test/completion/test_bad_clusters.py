@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from device_path import PATHS, completer_on
 from scans import HINTS, SENSOR, can, cluster_of, seen, shipped_as
 
 from pointmac_ros import AdaptationState, Cluster, Completer, InputError, Limits
@@ -21,6 +22,11 @@ DEGENERATE = {
     "below the sensor": (BALL * 0.03 + SENSOR * [1, 1, 0], None),
     "around the sensor": (np.r_[BALL, -BALL, [[0, 0, 0]]] + SENSOR, None),
 }
+
+
+@pytest.fixture(params=PATHS)
+def completer(request):
+    return completer_on(request.param)
 
 
 @pytest.mark.parametrize("hints", [HINTS, {}], ids=["hints", "no hints"])

@@ -5,12 +5,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from device_path import with_device_geometry
 from scans import HINTS, SENSOR, can, cluster_of, seen, shipped_as
 
 from pointmac_ros import Cluster, Completer, Limits
 from pointmac_ros.bench.scenes import as_frame, scene
 from pointmac_ros.completion import backends, budget, jobs, scheduler
 from pointmac_ros.completion import completer as completer_module
+from pointmac_ros.completion.device_geometry import DeviceGeometry
 from pointmac_ros.model import adaptation
 from pointmac_ros.model.fused.adaptation import FusedAdaptation
 from pointmac_ros.pipeline import pipeline
@@ -86,6 +88,23 @@ def test_a_batch_holds_the_budget_too(clock):
     completer = Completer(shipped_as("paper"), torch.device("cpu"), Limits())
     warmed(completer)
     for budget_ms, completed, steps in [(0, 0, 0), (12, 2, 0), (27.5, 4, 1), (40, 4, 3)]:
+        start = clock.ms
+        results = completer.complete([cluster_of(can())] * 4, steps=3, budget_ms=budget_ms)
+        assert clock.ms - start <= budget_ms
+        assert sum(r.status == "completed" for r in results) == completed
+        assert results[0].steps == steps
+
+
+def test_the_devices_geometry_counts_against_the_budget(clock, monkeypatch):
+    def sample(geometry, clusters, real=DeviceGeometry.sample):
+        clock.ms += 2 * (1 + len(clusters))
+        return real(geometry, clusters)
+
+    monkeypatch.setattr(DeviceGeometry, "sample", sample)
+    clock.charge(jobs, "scan_of", 1)
+    clock.charge(jobs, "restore", 2)
+    completer = warmed(with_device_geometry(Completer.load(device="cpu")))
+    for budget_ms, completed, steps in [(0, 0, 0), (14, 2, 0), (29.5, 4, 1), (45, 4, 3)]:
         start = clock.ms
         results = completer.complete([cluster_of(can())] * 4, steps=3, budget_ms=budget_ms)
         assert clock.ms - start <= budget_ms

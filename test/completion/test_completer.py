@@ -5,11 +5,17 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from device_path import PATHS, completer_on
 from scans import HINTS, SENSOR, block, can, cluster_of, mean_distance, seen, shipped_as
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from pointmac_ros import Cluster, Completer, Limits, Status
+
+
+@pytest.fixture(params=PATHS)
+def completer(request):
+    return completer_on(request.param)
 
 
 def assert_same_points(found, expected, tolerance=1e-5):
@@ -142,8 +148,8 @@ def test_it_adapts_inside_inference_mode():
     assert any(result.state.offsets.any() for result in results)  # the guard turns some down
 
 
-def test_strays_are_dropped_before_they_can_set_the_scale(completer):
-    points = seen(can())
+def test_strays_are_dropped_before_they_can_set_the_scale():
+    completer, points = completer_on("host"), seen(can())
     strays = (
         points[::100] + (points[::100] - SENSOR) * np.linspace(0.3, 2, len(points[::100]))[:, None]
     )

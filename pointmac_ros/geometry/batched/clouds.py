@@ -8,6 +8,8 @@ from torch import Tensor
 
 from pointmac_ros.geometry.neighbours import gather
 
+ROUNDING = 2e-6
+"""In object sizes: a margin that keeps a bound true in float64."""
 _MOST_PAIRS = 2**24  # at once: 64 MB
 _FAR = 1e30  # the squared distance to padding
 
@@ -71,10 +73,12 @@ def _ranked_rows(totals: Tensor, ranks: Tensor) -> Tensor:
     return torch.searchsorted(totals, ranks, right=True).clamp(max=totals.shape[1] - 1)
 
 
-def trimmed_range(values: Tensor, valid: Tensor, share: float) -> tuple[Tensor, Tensor]:
+def trimmed_range(
+    values: Tensor, valid: Tensor, share: float, rounding: Callable[[Tensor], Tensor] = torch.floor
+) -> tuple[Tensor, Tensor]:
     """The least and greatest (..., 1) of values (..., N), less that share on each side."""
     last = (valid.sum(-1, keepdim=True) - 1).clamp(min=0)
-    skip = torch.minimum(((last + 1).double() * share).long(), last // 2)
+    skip = torch.minimum(rounding((last + 1).double() * share).long(), last // 2)
     ranks = torch.cat([skip, last - skip], dim=-1).expand(*values.shape[:-1], 2)
     ends = torch.where(valid, values, torch.inf).sort().values.gather(-1, ranks)
     return ends[..., :1], ends[..., 1:]
