@@ -26,7 +26,7 @@ _STEPS = (0, 3)
 
 def on_device(completer: Completer, frames: int) -> Iterator[Row]:
     """The host's work for an object, with and without a device's help; on CUDA, the GPU's times."""
-    rng = np.random.default_rng(0)
+    rng, frames = np.random.default_rng(0), max(frames // 3, 1)
     (shot,) = shots(on_table(8, rng), viewpoint(0), 1, rng)
     framed = [item.cluster for item in _pipeline(completer, 0).complete(shot.frame(0))]
     for name, clusters in {f"{USUAL_POINTS:,} points": scene(), "of a VGA frame": framed}.items():
@@ -68,7 +68,7 @@ def _host_ms(completer: Completer, clusters: list[Cluster], frames: int) -> tupl
     for function in geometry.functions:
         function.replays[len(clusters)] = lambda: None
     alone, helped = (_timer(work, flag) for flag in (False, True))
-    latencies = in_turns({"alone": (alone, frames // 2), "helped": (helped, frames // 2)})
+    latencies = in_turns({"alone": (alone, frames), "helped": (helped, frames)})
     return latencies["alone"].p50_ms / len(clusters), latencies["helped"].p50_ms / len(clusters)
 
 

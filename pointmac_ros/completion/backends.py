@@ -224,10 +224,10 @@ class TorchBackend:
                 geometry = self.new_geometry(limits)
                 if geometry.record(self._sizes, list(zip(clusters, coefficients, strict=True))):
                     self.geometry = geometry
+            torch.cuda.empty_cache()  # of the eager runs
             problem = "their answers differ from eager execution's"
         except RuntimeError as error:
             self.geometry, problem = None, one_line(error)
-        torch.cuda.empty_cache()
         if not self.geometry:
             log.warning("CUDA graphs for the geometry failed (%s); it stays on the CPU", problem)
 

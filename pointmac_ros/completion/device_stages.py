@@ -12,7 +12,7 @@ from pointmac_ros.geometry.batched.boxes import upright_box
 from pointmac_ros.geometry.batched.clouds import (
     ROUNDING,
     Clouds,
-    count_near,
+    enough_near,
     heights,
     median,
     nearest_rows,
@@ -108,4 +108,5 @@ def _are_inliers(points: Tensor, whole: Tensor) -> Tensor:
 
     some, clouds = Clouds.whole(whole[:, ::31]), Clouds.whole(whole)
     spacings = reduce_distances(some.points, clouds, to_last_neighbour).relu().sqrt()
-    return count_near(points, clouds, REACH * median(spacings, some.valid)[..., None]) > NEIGHBOURS
+    reach = REACH * median(spacings, some.valid)[..., None]
+    return enough_near(Clouds.whole(points), clouds, reach, NEIGHBOURS + 1)

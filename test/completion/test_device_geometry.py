@@ -110,7 +110,8 @@ def test_the_stages_never_wait_for_the_host():
     geometry, calls = DeviceGeometry(torch.device("meta"), 16, Limits(), ModelConfig()), []
 
     def note(name, args):
-        assert not any(isinstance(a, torch.Tensor) and a.is_cpu and a.ndim for a in args), name
+        on_host = [a for a in args if isinstance(a, torch.Tensor) and a.is_cpu]
+        assert not any(a.ndim or name == "where" for a in on_host), name  # it uploads scalars too
         calls.append(name)
         return args
 

@@ -105,6 +105,20 @@ def count_near(queries: Tensor, clouds: Clouds, radius: Tensor | float) -> Tenso
     return reduce_distances(queries, clouds, lambda squared: squared.lt_(limit).sum(-1))
 
 
+def enough_near(
+    queries: Clouds, clouds: Clouds, radius: Tensor | float, enough: Tensor | int
+) -> Tensor:
+    """Whether `count_near` reaches `enough`, one or (B, 1), where few queries fall short.
+
+    It counts in full only for the quarter that have the fewest of every eighth point near them.
+    """
+    rough = count_near(queries.points, Clouds(*(part[:, ::8] for part in clouds)), radius)
+    order = torch.where(queries.valid, rough, torch.inf).sort(stable=True).indices
+    doubtful = order[:, : order.shape[1] // 4]
+    counts = count_near(gather(queries.points, doubtful), clouds, radius)
+    return torch.ones_like(queries.valid).scatter_(1, doubtful, counts >= enough)
+
+
 def reduce_distances(queries: Tensor, clouds: Clouds, reduce: Callable[[Tensor], Tensor]) -> Tensor:
     """`reduce` takes the squared distances (B, some queries, N) to (B, some queries)."""
     left, right = distance_factors(queries)[0], distance_factors(clouds.points)[1]

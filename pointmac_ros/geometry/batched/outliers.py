@@ -6,6 +6,7 @@ from torch import Tensor
 from pointmac_ros.geometry.batched.clouds import (
     Clouds,
     count_near,
+    enough_near,
     heights,
     median,
     nearest_rows,
@@ -35,9 +36,9 @@ def before_gap(clouds: Clouds) -> Tensor:
 
 
 def has_neighbours(queries: Clouds, clouds: Clouds) -> Tensor:
-    counts = count_near(queries.points, clouds.subsample(SAMPLES), RADIUS)
-    some = Clouds(counts[..., None], queries.valid).subsample(256)
-    return counts >= LEAST_DENSITY * median(some.points[..., 0], some.valid).double()
+    samples, some = clouds.subsample(SAMPLES), queries.subsample(256)
+    usual = median(count_near(some.points, samples, RADIUS), some.valid)
+    return enough_near(queries, samples, RADIUS, LEAST_DENSITY * usual.double())
 
 
 def off_support(clouds: Clouds, planes: Tensor, clearance: Tensor, reach: float) -> Tensor:
