@@ -19,7 +19,6 @@ from pointmac_ros.geometry.sampling import subsample
 from pointmac_ros.model.fused.patches import sample
 
 _SMALLEST = 1e-3  # metres; anything less is one point, measured many times
-_HOST_SHARE = 0.15  # of preprocessing and postprocessing, once the device has done its part
 
 
 class Job:
@@ -34,7 +33,8 @@ class Job:
         self, cluster: Cluster, limits: Limits, network_points: int, on_device: bool = False
     ) -> None:
         self.cluster, self._limits, self._network_points = cluster.finite(), limits, network_points
-        self.work = stage_work(len(self.cluster.points), limits, on_device)
+        upright = cluster.vertical is not None
+        self.work = stage_work(len(self.cluster.points), limits, on_device, upright)
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -105,13 +105,15 @@ class Job:
         self.result = as_measured(self.cluster, status, 0, self.cluster.state)
 
 
-def stage_work(points: int, limits: Limits, on_device: bool) -> dict[Stage, float]:
+def stage_work(
+    points: int, limits: Limits, on_device: bool, upright: bool = True
+) -> dict[Stage, float]:
     """How each stage's time grows with an object's points. `Costs` learns the scale."""
     kept = min(points, limits.measured_points)
     samples = max(limits.surface_points, 2 * limits.min_inferred_points)
     before, after = 1 + kept / 2000 + points / 20_000, 1 + kept / 6000 + samples / 4000
-    if on_device:  # all scans are one size, and the host joins again if it must sample more
-        before, after = 4 * _HOST_SHARE, after * (1 if limits.min_inferred_points else _HOST_SHARE)
+    if on_device:  # the host is left with the scan, a box that has no up, and denser sampling
+        before, after = 0.3, 0.15 + (not upright) + after * (limits.min_inferred_points > 0)
     return {
         "preprocess": before,
         "postprocess": after,
