@@ -34,8 +34,8 @@ class Instance:
     def part(self) -> KnownPart:
         whole = self._completion
         rows = even_rows(whole.points, _MATCHED_POINTS)
-        arrays = whole.points, whole.normals, whole.uncertainty, whole.observed
-        return KnownPart.of("", *(array[rows] for array in arrays))
+        points, normals = whole.points[rows], whole.normals[rows]
+        return KnownPart.of("", points, normals, whole.uncertainty[rows], whole.observed[rows])
 
     def lookalikes(self, others: Iterable["Instance"]) -> list["Instance"]:
         """The few of about its shape that are surest of theirs, and surer than it is."""

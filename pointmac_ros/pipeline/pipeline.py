@@ -161,11 +161,8 @@ class Pipeline:
         """Send the last frame's objects within it, and later frames will leave time for that."""
         return self.completer.costs.measuring("publish", self._closing_work)
 
-    def steps_for(self, settings: Settings, cluster: Cluster | None = None) -> int:
-        """That this cluster is to take or, without one, the most that any is."""
-        if settings.steps >= 0:
-            return settings.steps
-        return self.completer.steps_for(cluster) if cluster else self.completer.default_steps
+    def steps_for(self, settings: Settings, has_reference: bool = True) -> int:
+        return self.completer.steps_for(has_reference) if settings.steps < 0 else settings.steps
 
     def close(self) -> None:
         """Finish writing the parts that were learned, and forget all tracks."""
@@ -218,7 +215,7 @@ class Pipeline:
         for item in objects:
             result = results.get(item) or as_measured(item.cluster, Status.POOR_FIT)
             if item.track:
-                steps = self.steps_for(settings, item.cluster)
+                steps = self.steps_for(settings, has_reference=False)
                 item.track.adopt(item, result, [], steps, self.tracker.now)
             else:
                 item.completion = result
@@ -231,14 +228,15 @@ class Pipeline:
         """As time allows, complete kept shapes again from all that their tracks have seen."""
         due = [(item, item.track) for item in objects if item.track and item.track.need]
         due.sort(key=lambda pair: (-pair[1].need, pair[1].completed_at))
-        steps = max((self.steps_for(settings, item.cluster) for item, _ in due), default=0)
+        steps = self.steps_for(settings, any(track.reference is not None for _, track in due))
         left = _IMPROVING * (deadline - time.monotonic())
         while due and self.completer.seconds_for(len(due), steps if len(due) > 1 else 0) > left:
             due.pop()
         evidence = [track.evidence(item, self.tracker.now) for item, track in due]
         results = self._completions([cluster for cluster, _ in evidence], deadline, settings)
-        for (item, track), (cluster, views), result in zip(due, evidence, results, strict=True):
-            track.adopt(item, result, views, self.steps_for(settings, cluster), self.tracker.now)
+        for (item, track), (_, views), result in zip(due, evidence, results, strict=True):
+            steps = self.steps_for(settings, track.reference is not None)
+            track.adopt(item, result, views, steps, self.tracker.now)
 
     def _adapt_to_lookalikes(
         self, objects: list[FrameObject], deadline: float, settings: Settings
