@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from pointmac_ros.geometry.arrays import Floats, lengths
-from pointmac_ros.model.adaptation import FARTHEST_MOVE
+from pointmac_ros.model.adaptation import FARTHEST_MOVE, SPARE_MISFIT
 from pointmac_ros.model.auxiliary import Corruption
 from pointmac_ros.model.fused.auxiliary import BiAux
 from pointmac_ros.model.fused.consistency import Comparison, Consistency
@@ -77,7 +77,8 @@ class FusedAdaptation:
         """Coefficients and offsets: the unadapted ones if the steps diverged or fit worse."""
         before, after = self._unadapted, self._current
         moved = lengths((after.coefficients - before.coefficients)[:, 0, :3]).mean()
-        if not guarded or (moved < FARTHEST_MOVE and after.misfit <= before.misfit):
+        worst = before.misfit * (1 + SPARE_MISFIT * self._scan.has_reference)
+        if not guarded or (moved < FARTHEST_MOVE and after.misfit <= worst):
             return after.coefficients, self._offsets.ravel()
         return before.coefficients, np.zeros(self._offsets.size, np.float32)
 
