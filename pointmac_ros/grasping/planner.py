@@ -24,6 +24,7 @@ _PATCH_POINTS = 12
 _TILTS = np.radians([0, 0, 0, 25, -25, 50, -50])
 _PAD = 0.003  # metres: a finger touches what lies this near the outermost point
 _RISKY_UNCERTAINTY = 0.008  # metres at which a contact counts a third
+_FRICTION = 0.8  # of rubber pads; under 1, so that no right-angled corner can be pinched
 _LEAST_SCORE = 0.001  # below it, the fingers would close on a mere guess
 
 
@@ -289,14 +290,16 @@ def _local(pose: Floats, rows: Floats, i: int, first: Whole) -> tuple[float, flo
 def _judge(poses: Floats, own: Floats, obstacles: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     """Centre each pose on what lies between its fingers. Gives its width, and its score or 0."""
     opening, length, width, slack = sizes[0], sizes[1], sizes[2], sizes[7]
-    widths, scores, held = np.zeros(len(poses)), np.zeros(len(poses)), np.empty((len(own), 5))
+    widths, scores, held = np.zeros(len(poses)), np.zeros(len(poses)), np.empty((len(own), 7))
     for n in range(len(poses)):
         count, low, high = 0, np.inf, -np.inf
         for i in range(len(own)):
             x, y, z = _local(poses[n], own, i, np.int64(0))
             if abs(x) < width / 2 and -length < z < 0 and abs(y) < opening:
                 held[count, 0], held[count, 1], held[count, 2] = x, y, z
-                held[count, 3], held[count, 4] = _local(poses[n], own, i, np.int64(3))[1], own[i, 6]
+                x_normal, y_normal, z_normal = _local(poses[n], own, i, np.int64(3))
+                held[count, 3], held[count, 4], held[count, 5] = x_normal, y_normal, z_normal
+                held[count, 6] = own[i, 6]
                 count, low, high = count + 1, min(low, y), max(high, y)
         if count < 4 or high - low > opening - 0.004:
             continue
@@ -311,19 +314,24 @@ def _judge(poses: Floats, own: Floats, obstacles: Floats, sizes: Floats) -> tupl
 
 @kernel
 def _grip(held: Floats, low: float, high: float) -> float:
-    """High where both fingers meet sure surface squarely, opposite each other, and not at a tip."""
-    sums, counts = np.zeros((2, 5)), np.zeros(2)
+    """High where both fingers meet sure surface squarely, opposite each other, and not at a tip.
+
+    0 where a contact's mean normal lies outside the friction cone, so that the finger would slip.
+    """
+    sums, counts = np.zeros((2, 7)), np.zeros(2)
     for i in range(len(held)):
         for side in range(2):
             if abs(held[i, 1] - (high if side else low)) < _PAD:
                 counts[side] += 1
-                for column in range(5):
+                for column in range(7):
                     sums[side, column] += held[i, column]
     a, b = sums[0] / counts[0], sums[1] / counts[1]
-    square = (0.1 + 0.9 * max(-a[3], 0) ** 3) * (0.1 + 0.9 * max(b[3], 0) ** 3)
+    if np.hypot(a[3], a[5]) > -_FRICTION * a[4] or np.hypot(b[3], b[5]) > _FRICTION * b[4]:
+        return 0.0
+    square = (0.1 - 0.9 * a[4] ** 3) * (0.1 + 0.9 * b[4] ** 3)
     skew = np.hypot(a[0] - b[0], a[2] - b[2]) / (high - low + 0.01)
     deep = min(-max(a[2], b[2]) / 0.01, 1.0)
-    return square * deep * np.exp(-2 * skew - (a[4] + b[4]) / 2 / _RISKY_UNCERTAINTY)
+    return square * deep * np.exp(-2 * skew - (a[6] + b[6]) / 2 / _RISKY_UNCERTAINTY)
 
 
 @kernel

@@ -43,8 +43,8 @@ def test_the_best_grasp_closes_across_the_narrow_side_from_above():
         True,
         pytest.approx(1),
     )
-    corners = grasps_of([BOX], ParallelGripper(opening=0.03))
-    assert max((grasp.score for grasp, _ in corners), default=0) < 0.1 < best.score
+    assert best.score > 0.1
+    assert not grasps_of([BOX], ParallelGripper(opening=0.03))
 
 
 def test_no_grasp_hits_a_true_surface_though_it_is_hidden():
