@@ -11,6 +11,7 @@ from pointmac_ros.errors import InputError
 from pointmac_ros.formats.records import LABEL_FIELDS, Records, require_coordinates
 
 _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
+_CODES = {np.dtype(name): code for code, name in _DATATYPES.items()}
 
 
 def view_cloud(message: Any, names: tuple[str, ...] = ("x", "y", "z", *LABEL_FIELDS)) -> Records:
@@ -42,15 +43,16 @@ def view_cloud(message: Any, names: tuple[str, ...] = ("x", "y", "z", *LABEL_FIE
 
 def fill_cloud(message: Any, records: Records, make_field: Callable[..., Any]) -> None:
     """Make `message` an unorganised cloud of `records`; `make_field` is the PointField class."""
-    codes = {np.dtype(name): code for code, name in _DATATYPES.items()}
     message.fields = [
-        make_field(name=name, offset=offset, datatype=codes[kind], count=1)
+        make_field(name=name, offset=offset, datatype=_CODES[kind], count=1)
         for name, (kind, offset, *_) in (records.dtype.fields or {}).items()
     ]
     message.height, message.width = 1, len(records)
     message.point_step, message.row_step = records.itemsize, records.nbytes
     message.is_bigendian, message.is_dense = False, True
-    message.data = array.array("B", records.tobytes())  # rclpy checks any other type byte by byte
+    data = array.array("B")  # rclpy checks any other type byte by byte
+    data.frombytes(np.ascontiguousarray(records).view(np.uint8).data)
+    message.data = data
 
 
 def _layout(message: Any, names: tuple[str, ...]) -> "np.dtype[np.void]":

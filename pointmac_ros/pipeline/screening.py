@@ -8,6 +8,7 @@ import numpy as np
 from pointmac_ros.completion.cluster import Cluster
 from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.geometry.arrays import Floats, cross, dots, lengths, unit
+from pointmac_ros.geometry.boxes import Box
 from pointmac_ros.geometry.clouds import (
     ORIGIN,
     directions,
@@ -115,18 +116,20 @@ def carved(result: Completion, free_space: FreeSpaceMap) -> Completion:
     """Less the inferred points that the sensor's rays passed through."""
     if result.status is not Status.COMPLETED:
         return result
-    return result.where(result.observed | ~free_space.passes_through(result.points))
+    inferred, kept = np.flatnonzero(~result.observed), result.observed.copy()
+    kept[inferred] = ~free_space.passes_through(result.points.take(inferred, axis=0))
+    return result.where(kept)
 
 
 def outside_neighbours(result: Completion, neighbours: Sequence[Completion]) -> Completion:
     """Less the inferred points that lie behind a neighbour's surface, where that is surer."""
     if result.status is not Status.COMPLETED:
         return result
+    if not (near := [other for other in neighbours if _may_overlap(result.box, other.box)]):
+        return result
     inferred, kept = np.flatnonzero(~result.observed), np.ones(len(result.points), bool)
-    points, reach = result.points.take(inferred, axis=0), lengths(result.box.size) / 2
-    for other in neighbours:
-        if math.dist(result.box.center, other.box.center) > reach + lengths(other.box.size) / 2:
-            continue
+    points = result.points.take(inferred, axis=0)
+    for other in near:
         if len(rows := inferred[other.box.contains(points)]):
             closest = nearest_rows(result.points[rows], other.points)
             offsets = other.points[closest] - result.points[rows]
@@ -134,3 +137,9 @@ def outside_neighbours(result: Completion, neighbours: Sequence[Completion]) -> 
             inside = depths > np.maximum(_SQUARELY * lengths(offsets), _TOUCHING)
             kept[rows[inside & (other.uncertainty[closest] < result.uncertainty[rows])]] = False
     return result.where(kept)
+
+
+def _may_overlap(a: Box, b: Box) -> bool:
+    """Whether their bounding spheres do. Lists are quicker than arrays for three numbers."""
+    diagonals = math.hypot(*a.size.tolist()) + math.hypot(*b.size.tolist())
+    return math.dist(a.center.tolist(), b.center.tolist()) <= diagonals / 2

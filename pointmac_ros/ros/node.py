@@ -114,7 +114,12 @@ class CompletionNode(LifecycleNode):
         inputs.listen(responder, active)
         self._requests.accept(responder.on_request, inputs.explain_silence, active)
         self._grasps.accept(responder.newest, responder.service, active)
-        repeating(self, 0.1, responder.check_freshness, active)
+        repeating(self, 0.1, self._tick, active)
         self.health.explain_silence = inputs.explain_silence
         active.callback(setattr, self.health, "explain_silence", None)
         self.get_logger().info(f"ready: listening on {', '.join(inputs.topics.values())}")
+
+    def _tick(self) -> None:
+        """On one timer, since rclpy holds the GIL for up to a millisecond each time it wakes."""
+        self._responder.check_freshness()
+        self._inputs.match_publishers()

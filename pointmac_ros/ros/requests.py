@@ -58,7 +58,6 @@ class Requests:
         """`on_cloud` hears of each request that brings a cloud, and must see that it is settled."""
         self._open, self._on_cloud, self._explain_silence = True, on_cloud, explain_silence
         stack.callback(self._close)
-        repeating(self._node, 0.05, self._expire, stack)
 
     def next_ready(self) -> Request | None:
         """The oldest that has its points, and that someone still waits for."""
@@ -98,7 +97,9 @@ class Requests:
                 self._waiting.append(request)
             if request.has_cloud:
                 self._on_cloud()
-            outcome = await request.reply
+            with ExitStack() as stack:  # no timer runs while no request waits
+                repeating(self._node, 0.05, self._expire, stack)
+                outcome = await request.reply
         if isinstance(outcome, Answer) and not outcome.error:
             response.success, response.objects = True, outcome.as_objects(TYPES)
             response.points = outcome.as_points(TYPES)

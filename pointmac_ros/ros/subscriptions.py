@@ -41,6 +41,7 @@ class Subscriptions:
         self._polled_at = self._sent_at
         self._heard_at: dict[str, float] = {}
         self._malformed: set[str] = set()
+        self._subscriptions: list[Subscription] = []
         unpaired = partial(self._health.dropped, "unpaired")
         self._assembler = FrameAssembler(self._settings, responder.on_time_jump, unpaired)
         stack.callback(self._stop)
@@ -52,8 +53,15 @@ class Subscriptions:
                 self._node, kind, name, depth, deliver, partial(self._health.count, "lost")
             )
             made.open(self._settings.reliability, stack)
+            self._subscriptions.append(made)
         if bursts:
             repeating(self._node, 0.01, self._poll, stack)
+
+    def match_publishers(self) -> None:
+        """Take up the publishers' reliability, unless the user has chosen one."""
+        if self._settings.reliability == "auto":
+            for made in self._subscriptions:
+                made.match_publishers()
 
     def explain_silence(self) -> str:
         """Empty while frames come."""
@@ -79,7 +87,7 @@ class Subscriptions:
 
     def _stop(self) -> None:
         self._assembler.give_up()
-        del self._responder, self._assembler
+        del self._responder, self._assembler, self._subscriptions
 
     def _on_message(self, role: str, message: Any) -> None:
         self._heard_at[role] = now = time.monotonic()
@@ -152,10 +160,8 @@ class Subscription:
         """Until `stack` closes. auto starts reliable, so a reliable publisher loses nothing."""
         self._subscribe(reliable=reliability != "best_effort")
         stack.callback(lambda: self._node.destroy_subscription(self._made))
-        if reliability == "auto":
-            repeating(self._node, 0.1, self._match_publishers, stack)
 
-    def _match_publishers(self) -> None:
+    def match_publishers(self) -> None:
         offers = [
             p.qos_profile.reliability for p in self._node.get_publishers_info_by_topic(self._topic)
         ]

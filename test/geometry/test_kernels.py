@@ -165,6 +165,24 @@ def test_a_cube_map_knows_what_lies_before_and_behind_each_return_in_every_direc
     assert np.isnan(sight.clearance(origin - rays)).all()
 
 
+def test_a_cube_map_keeps_the_nearest_return_of_each_cell_as_a_dictionary_does():
+    rng, origin = np.random.default_rng(0), np.array([5.0, -3, 1])
+    bundles = rng.normal(size=(40, 1, 3)) + rng.normal(0, 0.01, (40, 200, 3))
+    rays = bundles.reshape(-1, 3) * rng.uniform(1, 3, (8000, 1))
+
+    def cell(ray):
+        axis = np.abs(ray).argmax()
+        return axis, ray[axis] < 0, *np.floor(250 * np.delete(ray, axis) / abs(ray[axis]))
+
+    nearest = {}
+    for ray in rays[::2]:
+        nearest[cell(ray)] = min(nearest.get(cell(ray), np.inf), np.linalg.norm(ray))
+    expected = [nearest.get(cell(ray), np.nan) - np.linalg.norm(ray) for ray in rays]
+    found = CubeMap(origin + rays[::2], origin)
+    np.testing.assert_allclose(found.gaps(origin + rays), expected, atol=1e-5)
+    assert np.isnan(found.gaps(np.array([[1, 1, np.nan], [np.inf, -np.inf, 1]]))).all()
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_an_outline_is_painted_as_matplotlib_fills_it(seed):
     outline = np.random.default_rng(seed).uniform(-10, 50, (7, 2))
