@@ -35,6 +35,8 @@ _SIZES += [(1, n) for n in (200, 2000, 3000, 30_000, 300_000)]
 def against_baselines(completer: Completer, frames: int) -> Iterator[Row]:
     """A frame of eight objects, from raw clusters to results. PCN's time is for one object."""
     clusters, device = scene(), completer.device
+    pipeline = Pipeline(Settings(threads=0, budget_ms=0, tracking=False), completer=completer)
+    as_usual = partial(pipeline.complete, as_frame(clusters))
     makers = {
         "PCN": partial(baselines.pcn, device, factored=False),
         "PCN, factored": partial(baselines.pcn, device, factored=True),
@@ -43,6 +45,7 @@ def against_baselines(completer: Completer, frames: int) -> Iterator[Row]:
     with ExitStack() as stack:
         others = {name: stack.enter_context(apart(make)) for name, make in makers.items()}
         timers = {f"{n} steps": (_timer(completer, clusters, n), frames) for n in _STEPS}
+        timers["the pipeline's defaults"] = partial(timed, as_usual), frames
         timers |= {name: (other.timer, max(frames // 10, 1)) for name, other in others.items()}
         latencies = in_turns(timers)
         peaks = {name: other.peak_megabytes() for name, other in others.items()}
@@ -104,11 +107,11 @@ def under_budget(completer: Completer, frames: int) -> Iterator[Row]:
 
 
 def bought(completer: Completer, clusters: list[Cluster], budget_ms: float, frames: int) -> Row:
-    """What a budget gets for the clusters."""
+    """What a budget gets for the clusters, with up to three steps."""
     seconds, completed, steps = [], [], []
     for _ in range(frames):
         start = time.perf_counter()
-        results = completer.complete(clusters, budget_ms=budget_ms)
+        results = completer.complete(clusters, 3, budget_ms)
         seconds.append(time.perf_counter() - start)
         completed.append(sum(result.status is Status.COMPLETED for result in results))
         steps.append(fmean(result.steps for result in results))

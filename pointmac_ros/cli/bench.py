@@ -96,9 +96,8 @@ def _through_node(completer: "Completer", frames: int) -> Iterator["Row"]:
     from pointmac_ros.ros.client import FRAME_ID, private_node
 
     parameters = {"device": str(completer.device), "threads": str(torch.get_num_threads())}
-    with private_node(
-        parameters | {"budget_ms": "0.0", "tracking": "false", "gravity_frame": FRAME_ID}
-    ) as client:
+    parameters |= {"steps": "3", "budget_ms": "0.0", "tracking": "false", "gravity_frame": FRAME_ID}
+    with private_node(parameters) as client:
         yield from through_node(completer, frames, lambda frame: client.ask(frame)[1])
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pointmac_ros.completion.completer import Completer
     from pointmac_ros.model.network import Network
     from pointmac_ros.training.evaluation.report import Report
+    from pointmac_ros.training.evaluation.sets import EvaluationSet
 
 _Result = tuple[str, "Report", dict[str, float]]
 """A name, its scores, and how well its uncertainty is calibrated."""
@@ -52,8 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
     own = arguments.set in _OWN_SETS
     if not own and (arguments.shift or arguments.swap or arguments.draws > 1):
         raise InputError("--shift, --swap and --draws are no part of a benchmark's protocol")
-    if arguments.set == "frames" and (arguments.shift or arguments.swap):
-        raise InputError("--shift and --swap are for scans and views; frames take --bleed")
+    if arguments.set == "frames" and arguments.shift:
+        raise InputError("--shift is for scans and views; frames take --bleed")
     if arguments.bleed and arguments.set != "frames":
         raise InputError("--bleed is for frames only")
     if arguments.reference and arguments.set != "kitti":
@@ -65,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
     arguments.steps = arguments.steps or [network.config.steps]
     figures: dict[str, Any] = {}
     baseline = None
-    scores = _frames if arguments.set == "frames" else _own_set if own else _benchmark
+    scores = _own_set if own else _benchmark
     for name, report, calibration in scores(network, arguments):
         figures[name] = report.summary()
         print(f"{name}\n\n{report.table()}\n")
@@ -108,31 +109,29 @@ def _benchmark(network: "Network", arguments: argparse.Namespace) -> Iterator[_R
 
 
 def _own_set(network: "Network", arguments: argparse.Namespace) -> Iterator[_Result]:
-    from pointmac_ros.training.evaluation import scoring
-    from pointmac_ros.training.evaluation.cases import read_scans, read_views
-
-    real, completer = arguments.set == "scans", _completer(network, arguments.checkpoint)
-    cases = (read_scans if real else read_views)(arguments.folder, arguments.limit)
-    cases = scoring.varied(cases, arguments.shift, arguments.draws)
-    for steps in arguments.steps:
-        results = scoring.complete_all(completer, cases, steps)
-        calibration = scoring.calibration(cases, results)
-        yield f"steps={steps}", scoring.score(cases, results, real), calibration
-        if arguments.swap and steps:
-            swapped = scoring.complete_swapped(network, completer.device, cases, results)
-            yield f"steps={steps}, on another's scan", scoring.score(cases, swapped, real), {}
-
-
-def _frames(network: "Network", arguments: argparse.Namespace) -> Iterator[_Result]:
-    from pointmac_ros.training.evaluation.frames import complete_frames, read_frames
     from pointmac_ros.training.evaluation.scoring import calibration, score
 
-    completer = _completer(network, arguments.checkpoint)
-    frames = read_frames(arguments.folder, arguments.limit)
+    completer, scored = _completer(network, arguments.checkpoint), _read(arguments)
+    cases, in_metres = scored.cases, scored.in_metres
     for steps in arguments.steps:
-        pairs = complete_frames(completer, frames, steps, arguments.bleed, arguments.draws)
-        cases, results = zip(*pairs, strict=True)
-        yield f"steps={steps}", score(cases, results, in_metres=True), calibration(cases, results)
+        results = scored.complete(completer, steps)
+        yield f"steps={steps}", score(cases, results, in_metres), calibration(cases, results)
+        if arguments.swap and steps:
+            swapped = scored.swapped(completer, results)
+            yield f"steps={steps}, on another's scan", score(cases, swapped, in_metres), {}
+
+
+def _read(arguments: argparse.Namespace) -> "EvaluationSet":
+    from pointmac_ros.training.evaluation.cases import read_scans, read_views
+    from pointmac_ros.training.evaluation.frames import read_frames
+    from pointmac_ros.training.evaluation.scoring import varied
+    from pointmac_ros.training.evaluation.sets import FrameSet, ScanSet
+
+    folder, limit, real = arguments.folder, arguments.limit, arguments.set == "scans"
+    if arguments.set == "frames":
+        return FrameSet(read_frames(folder, limit), arguments.bleed, arguments.draws)
+    cases = (read_scans if real else read_views)(folder, limit)
+    return ScanSet(varied(cases, arguments.shift, arguments.draws), in_metres=real)
 
 
 def _completer(network: "Network", path: Path) -> "Completer":

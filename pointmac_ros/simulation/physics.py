@@ -1,5 +1,6 @@
 """Objects and fixtures in MuJoCo, which is an optional dependency."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ _WORLD = """<mujoco>
   <asset>{meshes}</asset>
   <worldbody>{fixtures}{bodies}{more_bodies}</worldbody>{more}
 </mujoco>"""
+
+log = logging.getLogger(__name__)
 
 
 def numbers(values: Any) -> str:
@@ -41,6 +44,7 @@ class World:
         """`objects` holds the points of each one's hulls. The last two are further MJCF."""
         import mujoco
 
+        mujoco.set_mju_user_warning(log.debug)  # or it writes a log into the working folder
         meshes, bodies = [], []
         for n, (hulls, pose) in enumerate(zip(objects, poses, strict=True)):
             names = [f"hull{n}_{k}" for k in range(len(hulls))]

@@ -10,7 +10,7 @@ from pointmac_ros import Cluster, InputError
 from pointmac_ros.cli.main import main
 from pointmac_ros.model.checkpoint import load_checkpoint
 from pointmac_ros.training.evaluation.ablation import ROWS
-from pointmac_ros.training.evaluation.scoring import donors
+from pointmac_ros.training.evaluation.sets import donors
 from pointmac_ros.training.run import STATE
 
 

@@ -1,7 +1,7 @@
 """What each part of the method is worth: runs of equal length, on the same batches."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,9 +14,9 @@ from pointmac_ros.completion.result import Completion
 from pointmac_ros.model.checkpoint import load_checkpoint
 from pointmac_ros.model.network import build_network
 from pointmac_ros.training.dataset import Source
-from pointmac_ros.training.evaluation.cases import Case
 from pointmac_ros.training.evaluation.report import Report, markdown_table
-from pointmac_ros.training.evaluation.scoring import complete_all, complete_swapped, score
+from pointmac_ros.training.evaluation.scoring import score
+from pointmac_ros.training.evaluation.sets import EvaluationSet
 from pointmac_ros.training.recipe import Recipe
 from pointmac_ros.training.run import Progress, Run
 from pointmac_ros.training.trainer import Machine, Trainer
@@ -71,17 +71,18 @@ def train_variants(joint: Run, data: tuple[Source, Source], machine: Machine) ->
 
 
 def _branch(progress: Progress, recipe: Recipe) -> Progress:
-    network = build_network(replace(progress.network.config, preset=recipe.preset or "shipped"))
+    config = progress.network.config
+    if recipe.preset:
+        config = replace(config, preset=recipe.preset, reads_reference=False)
+    network = build_network(config)
     weights = progress.network.state_dict()
     network.load_state_dict({name: weights[name] for name in network.state_dict()})
     return progress._replace(network=network)
 
 
-def compare(
-    folder: Path, cases: Sequence[Case], in_metres: bool, device: torch.device
-) -> dict[str, dict[str, Any]]:
+def compare(folder: Path, scored: EvaluationSet, device: torch.device) -> dict[str, dict[str, Any]]:
     """By row: the error, its gain over the static model, and over the same model with no steps."""
-    reports = dict(_reports(folder, cases, in_metres, device))
+    reports = dict(_reports(folder, scored, device))
     unadapted = {row.run: reports[row] for row in ROWS if not row.steps}
     figures: dict[str, dict[str, Any]] = {}
     for row, report in reports.items():
@@ -115,15 +116,16 @@ def _text(figure: object) -> str:
 
 
 def _reports(
-    folder: Path, cases: Sequence[Case], in_metres: bool, device: torch.device
+    folder: Path, scored: EvaluationSet, device: torch.device
 ) -> Iterator[tuple[Row, Report]]:
-    donors: list[Completion] = []
+    adapted: list[Completion] = []
     for row in ROWS:
         network = load_checkpoint(folder / row.run / "model.safetensors")
+        completer = Completer(network, device, Limits())
         if row.swapped:
-            results = complete_swapped(network, device, cases, donors)
+            results = scored.swapped(completer, adapted)
         else:
-            results = complete_all(Completer(network, device, Limits()), cases, row.steps)
+            results = scored.complete(completer, row.steps)
         if row.name == _ADAPTED:
-            donors = results
-        yield row, score(cases, results, in_metres)
+            adapted = results
+        yield row, score(scored.cases, results, scored.in_metres)

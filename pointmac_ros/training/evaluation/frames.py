@@ -1,29 +1,24 @@
-"""Whole frames whose objects' true surfaces are known, through the pipeline."""
+"""Whole frames whose objects' true surfaces are known: from files, or simulated."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from pointmac_ros.completion.cluster import Cluster
-from pointmac_ros.completion.completer import Completer
-from pointmac_ros.completion.postprocess import as_measured
-from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.errors import InputError
 from pointmac_ros.formats.scan import naming
+from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.depth_image import DepthImage
 from pointmac_ros.pipeline.frame import Frame
-from pointmac_ros.pipeline.pipeline import Pipeline
-from pointmac_ros.pipeline.settings import Settings
-from pointmac_ros.simulation.faults import bleeding_masks
 from pointmac_ros.training.benchmarks.protocol import checked_cloud
+from pointmac_ros.training.drawn_views import shoot
 from pointmac_ros.training.evaluation.cases import Case, archives_in, read_archive
+from pointmac_ros.training.pack import Pack
 
-_DROPOUT = 0.02  # of the pixels, in each of several draws
+_FEWEST_POINTS = 200  # of a simulated object that is scored
 
 
 class KnownFrame(NamedTuple):
@@ -36,20 +31,26 @@ def read_frames(folder: Path, limit: int | None = None) -> list[KnownFrame]:
     return [_read_frame(path) for path in archives_in(folder, limit)]
 
 
-def complete_frames(
-    completer: Completer, frames: Sequence[KnownFrame], steps: int, bleed: bool, draws: int
-) -> Iterator[tuple[Case, Completion]]:
-    """An object that gets no answer counts as its masked points."""
-    settings = Settings(tracking=False, budget_ms=0, threads=0, steps=steps)
-    pipeline, rng = Pipeline(settings, completer=completer), np.random.default_rng(0)
-    for frame, cases in tqdm(draws * list(frames), "completing", unit="frame", leave=False):
-        assert isinstance(frame.data, DepthImage) and frame.labels is not None
-        depth = frame.data.depth * (rng.random(frame.labels.shape) >= _DROPOUT * (draws > 1))
-        labels = bleeding_masks(frame.labels, rng) if bleed else frame.labels
-        drawn = replace(frame, data=DepthImage(depth, frame.data.camera), labels=labels)
-        answers = {item.label: item.completion for item in pipeline.complete(drawn)}
-        for label, case in cases.items():
-            yield case, answers.get(label) or as_measured(case.scan, Status.TOO_FEW_POINTS)
+def frames_of(pack: Pack, views: int) -> list[KnownFrame]:
+    """Of its scenes, each through a random camera and segmenter. Enough to show so many objects."""
+    rng, scenes = np.random.default_rng(0), cycle(pack.scenes)
+    frames: list[KnownFrame] = []
+    while views > 0:
+        scene = next(scenes)
+        frame, objects, _ = shoot(scene, rng)
+        cases = {}
+        for label, item in enumerate(objects, 1):
+            if len(points := _masked_points(frame, label)) >= _FEWEST_POINTS:
+                subject = f"{len(frames)} {label}"
+                cases[label] = Case(Cluster(points), scene.kind, subject, item.surface()[0])
+        frames.append(KnownFrame(frame, cases))
+        views -= len(cases)
+    return frames
+
+
+def _masked_points(frame: Frame, label: int) -> Floats:
+    assert isinstance(frame.data, DepthImage) and frame.labels is not None
+    return frame.data.points(np.flatnonzero((frame.labels == label) & (frame.data.depth > 0)))
 
 
 def _read_frame(path: Path) -> KnownFrame:
@@ -61,14 +62,11 @@ def _read_frame(path: Path) -> KnownFrame:
         frame = Frame.from_depth(
             arrays["depth"], arrays["K"], arrays["labels"], up=arrays.get("up")
         )
-        assert isinstance(frame.data, DepthImage) and frame.labels is not None
         cases = {}
         for label in known:
-            if not len(pixels := np.flatnonzero((frame.labels == label) & (frame.data.depth > 0))):
+            if not len(points := _masked_points(frame, label)):
                 raise InputError(f"it has `truth_{label}`, but no measured pixel has that label")
             name = str(np.asarray(arrays.get(f"name_{label}", "object")).astype(str))
             surface = checked_cloud(arrays[f"truth_{label}"], f"truth_{label}")
-            cases[label] = Case(
-                Cluster(frame.data.points(pixels)), name, f"{path} {label}", surface
-            )
+            cases[label] = Case(Cluster(points), name, f"{path} {label}", surface)
     return KnownFrame(frame, cases)

@@ -5,22 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from scipy.stats import spearmanr
-from tqdm import tqdm
 
-from pointmac_ros.completion.cluster import AdaptationState
-from pointmac_ros.completion.completer import Completer
-from pointmac_ros.completion.limits import Limits
 from pointmac_ros.completion.result import Completion, Status
-from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.arrays import Floats
-from pointmac_ros.model.network import Network
 from pointmac_ros.training.evaluation.cases import Case, diagonal
 from pointmac_ros.training.evaluation.metrics import Distances, distances, overlap
 from pointmac_ros.training.evaluation.report import Report, Score
 
-_BATCH_SIZE = 16
 _RECTANGLE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 log = logging.getLogger(__name__)
@@ -33,44 +25,6 @@ def varied(cases: Sequence[Case], shift: bool, draws: int) -> list[Case]:
     if draws == 1:
         return list(cases)
     return [case.redrawn(np.random.default_rng(draw)) for case in cases for draw in range(draws)]
-
-
-def complete_all(
-    completer: Completer,
-    cases: Sequence[Case],
-    steps: int,
-    states: Sequence[AdaptationState | None] | None = None,
-) -> list[Completion]:
-    clusters = [
-        case.scan.replace(state=state)
-        for case, state in zip(cases, states or [None] * len(cases), strict=True)
-    ]
-    starts = tqdm(range(0, len(cases), _BATCH_SIZE), desc="completing", unit="batch", leave=False)
-    return [r for at in starts for r in completer.complete(clusters[at : at + _BATCH_SIZE], steps)]
-
-
-def complete_swapped(
-    network: Network, device: torch.device, cases: Sequence[Case], adapted: Sequence[Completion]
-) -> list[Completion]:
-    """The control: each case with the encoder that another object's scan adapted.
-
-    What it gains is a bias in the steps, not adaptation. The guard would hide that, so it is off.
-    """
-    states = [adapted[donor].state for donor in donors([case.subject for case in cases])]
-    unguarded = Completer(network, device, Limits(), guarded=False)
-    return complete_all(unguarded, cases, 0, states)
-
-
-def donors(subjects: Sequence[str]) -> list[int]:
-    """For each case, one of another subject: the first from halfway round the list."""
-    if len(set(subjects)) < 2:
-        raise InputError("steps on another object's scan need scans of at least two objects")
-    count = len(subjects)
-    ahead = range(count // 2, count // 2 + count)
-    return [
-        next((at + by) % count for by in ahead if subjects[(at + by) % count] != subject)
-        for at, subject in enumerate(subjects)
-    ]
 
 
 def score(cases: Sequence[Case], results: Sequence[Completion], in_metres: bool) -> Report:
