@@ -50,6 +50,11 @@ def cluster_of(shape, **changes):
     return Cluster(seen(shape), **(HINTS | changes))
 
 
+def reference_of(shape, count=512):
+    """Its true surface, as a sure lookalike would give it."""
+    return np.c_[(*shape, np.full(len(shape[0]), 0.001))][:count]
+
+
 def mean_distance(source, target):
     return KDTree(target).query(source)[0].mean()
 

@@ -13,7 +13,7 @@ from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.pipeline import Pipeline
 from pointmac_ros.pipeline.settings import Settings
-from pointmac_ros.simulation.procedural import cuboid
+from pointmac_ros.simulation.procedural import cuboid, lathe
 from pointmac_ros.simulation.raycasting import RayCaster
 
 pytest.importorskip("open3d", reason="ray casting needs Open3D")
@@ -22,6 +22,10 @@ CAMERA = Camera(340.0, 340.0, 159.5, 119.5)
 TABLE = cuboid(1.6, 1.6, 0.02).moved([0, 0, -0.02])
 CAN = cuboid(0.07, 0.07, 0.12, power=2)
 CARTON = cuboid(0.13, 0.06, 0.18).turned("z", 0.5)
+CONE = lathe([0.05, 0.025], [0, 0.13])
+# Twins. The one that lies shows mostly one end, and so hides how long it is.
+STANDING = CONE.moved([0, -0.12, 0])
+LYING = CONE.turned("y", -np.pi / 2).resting().moved([0, 0.1, 0])
 
 
 class Shot(NamedTuple):

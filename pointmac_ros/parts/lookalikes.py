@@ -1,5 +1,6 @@
 """What one object of a frame can tell about another that looks like it, as in a bin of one part."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -7,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pointmac_ros.completion.result import Completion
-from pointmac_ros.geometry.arrays import Floats, lengths
+from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.model.batch import REFERENCE_POINTS
 from pointmac_ros.parts.part import KnownPart, even_rows, signature_of
 from pointmac_ros.parts.recognition import judged
@@ -26,7 +27,7 @@ class Instance:
     def __init__(self, completion: Completion) -> None:
         self._completion = replace(completion)  # so that a cache can hold the original weakly
         rows = even_rows(completion.points, 256)
-        self.signature = signature_of(completion.points[rows])
+        self.signature = signature_of(completion.points[rows]).tolist()
         self.doubt = float(completion.uncertainty[rows].mean())
         """The stated error of its whole surface, in metres."""
 
@@ -39,12 +40,12 @@ class Instance:
 
     def lookalikes(self, others: Iterable["Instance"]) -> list["Instance"]:
         """The few of about its shape that are surest of theirs, and surer than it is."""
-        reach = _MOST_APART * lengths(self.signature)
+        reach = _MOST_APART * math.hypot(*self.signature)
         alike = [
             other
             for other in others
             if other.doubt < _MOST_DOUBT * self.doubt
-            and lengths(other.signature - self.signature) < reach
+            and math.dist(other.signature, self.signature) < reach
         ]
         return sorted(alike, key=lambda other: other.doubt)[:_MOST_TRIED]
 

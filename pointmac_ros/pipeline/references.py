@@ -3,6 +3,8 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
 from weakref import WeakKeyDictionary
 
 from pointmac_ros.completion.budget import Costs
@@ -14,10 +16,20 @@ from pointmac_ros.pipeline.frame import FrameObject
 from pointmac_ros.pipeline.tracking.track import Moment
 
 
+@dataclass(eq=False)
+class _Entry:
+    instance: Instance
+    number: int
+    """Shapes are numbered as they appear."""
+    compared_up_to: int = -1
+
+
 class ReferenceFinder:
+    """Each pair of shapes is compared once, so a still scene costs nothing after a few frames."""
+
     def __init__(self) -> None:
-        self._costs = Costs()
-        self._instances: WeakKeyDictionary[Completion, Instance] = WeakKeyDictionary()
+        self._costs, self._numbers = Costs(), count()
+        self._entries: WeakKeyDictionary[Completion, _Entry] = WeakKeyDictionary()
 
     def find(
         self, objects: list[FrameObject], deadline: Callable[[int], float], now: Moment
@@ -27,25 +39,21 @@ class ReferenceFinder:
         `deadline` gives the time by which so many references must have been found.
         """
         self._costs.begin_frame()
-        shapes = {item: shape for item in objects if (shape := _shape_of(item))}
-        due = [item for item in shapes if _is_due(item)]
-        if len(shapes) < 2 or not due or not self._has_time(deadline(1)):
-            return {}
-        instances = {item: self._instance(shape) for item, shape in shapes.items()}
-        lookalikes = {item: instances[item].lookalikes(instances.values()) for item in due}
-        gains = {o: instances[o].doubt - like[0].doubt for o, like in lookalikes.items() if like}
         found: dict[FrameObject, Floats] = {}
-        for item in sorted(due, key=lambda item: -gains.get(item, math.inf)):
-            if lookalikes[item]:
+        entries = self._entries_of(objects, deadline(1))
+        newest = max((entry.number for entry in entries.values()), default=-1)
+        for item, lookalikes in _by_gain(entries, newest):
+            if lookalikes:
                 if not self._has_time(deadline(len(found) + 1)):
                     break
                 whole = item.track.kept_completion(now) if item.track else item.completion
                 with self._costs.measuring("recognise", 1):
-                    reference = find_reference(Observation(item.cluster, whole), lookalikes[item])
+                    reference = find_reference(Observation(item.cluster, whole), lookalikes)
                 if reference is not None:
                     found[item] = reference
-            if item.track:
-                item.track.refer_to(found.get(item), now)
+                    if item.track:
+                        item.track.refer_to(reference, now)
+            entries[item].compared_up_to = newest
         return found
 
     def warm_up(self, item: FrameObject) -> None:
@@ -58,10 +66,29 @@ class ReferenceFinder:
     def _has_time(self, deadline: float) -> bool:
         return time.monotonic() + self._costs.of("recognise", 1) < deadline
 
-    def _instance(self, shape: Completion) -> Instance:
-        if shape not in self._instances:
-            self._instances[shape] = Instance(shape)
-        return self._instances[shape]
+    def _entries_of(self, objects: list[FrameObject], deadline: float) -> dict[FrameObject, _Entry]:
+        """None while there is no time to describe every shape, or nothing to compare one with."""
+        shapes = {item: shape for item in objects if (shape := _shape_of(item))}
+        for shape in shapes.values():
+            if len(shapes) < 2 or not self._has_time(deadline):
+                return {}
+            if shape not in self._entries:
+                self._entries[shape] = _Entry(Instance(shape), next(self._numbers))
+        return {item: self._entries[shape] for item, shape in shapes.items()}
+
+
+def _by_gain(
+    entries: dict[FrameObject, _Entry], newest: int
+) -> list[tuple[FrameObject, list[Instance]]]:
+    """The objects that have yet to meet some shape, and their lookalikes among those shapes."""
+    due = []
+    for item, entry in entries.items():
+        if entry.compared_up_to < newest and _lacks_evidence(item):
+            others = (e.instance for e in entries.values() if e.number > entry.compared_up_to)
+            lookalikes = entry.instance.lookalikes(others)
+            gain = entry.instance.doubt - lookalikes[0].doubt if lookalikes else math.inf
+            due.append((gain, item, lookalikes))
+    return [(item, lookalikes) for _, item, lookalikes in sorted(due, key=lambda row: -row[0])]
 
 
 def _shape_of(item: FrameObject) -> Completion | None:
@@ -71,7 +98,7 @@ def _shape_of(item: FrameObject) -> Completion | None:
     return item.completion if item.completion.status is Status.COMPLETED else None
 
 
-def _is_due(item: FrameObject) -> bool:
+def _lacks_evidence(item: FrameObject) -> bool:
     if item.track:
-        return not (item.track.is_compared or item.track.part)
+        return item.track.reference is None and not item.track.part
     return item.cluster.reference is None

@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 import torch
 from device_path import PATHS, completer_on
-from scans import HINTS, SENSOR, block, can, cluster_of, mean_distance, seen, shipped_as
+from scans import (
+    HINTS,
+    SENSOR,
+    block,
+    can,
+    cluster_of,
+    mean_distance,
+    reference_of,
+    seen,
+    shipped_as,
+)
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -158,3 +168,14 @@ def test_strays_are_dropped_before_they_can_set_the_scale():
     )
     assert noisy.status == Status.COMPLETED
     assert_same_points(noisy.points, clean.points)
+
+
+def test_a_reference_changes_only_what_the_steps_do(device):
+    completer, truth = Completer.load(device=device), block(size=(0.2, 0.07, 0.1))
+    end_on = cluster_of(truth).where(seen(truth)[:, 0] < -0.06)
+    clusters = [end_on, end_on.replace(reference=reference_of(truth))]
+    without, ignored = completer.complete(clusters, steps=0)
+    np.testing.assert_allclose(ignored.points, without.points, atol=1e-6)
+    usual, adapted = completer.complete(clusters)
+    assert (usual.steps, adapted.steps) == (0, 3)
+    assert mean_distance(truth[0], adapted.points) < 0.8 * mean_distance(truth[0], usual.points)

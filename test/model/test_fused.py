@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from scans import HINTS, block, can, cluster_of, offsets_that_fit, shipped_as
+from scans import HINTS, block, can, cluster_of, offsets_that_fit, reference_of, shipped_as
 
 from pointmac_ros.completion.preprocess import normalise, sample_evenly
 from pointmac_ros.model.adaptation import begin
@@ -19,8 +19,9 @@ def twins():
     return network, FusedNetwork(network)
 
 
-def scans_of(shape, **hints):
-    return normalise([sample_evenly(cluster_of(shape, **hints), 512)])[0]
+def scans_of(shape, reference=None, **hints):
+    cluster = cluster_of(shape, **hints).replace(reference=reference)
+    return normalise([sample_evenly(cluster, 512)])[0]
 
 
 def fused_for(network, scans, offsets=None):
@@ -48,10 +49,13 @@ def test_the_exponential_is_as_good_as_float32():
 
 
 @pytest.mark.parametrize("shape", [can, block])
-@pytest.mark.parametrize("withheld", [[], ["support_plane"], ["sensor_origin"], list(HINTS)])
+@pytest.mark.parametrize(
+    "withheld", [[], ["reference"], ["support_plane"], ["sensor_origin"], ["reference", *HINTS]]
+)
 @torch.no_grad()
 def test_each_step_is_the_one_that_autograd_takes(twins, shape, withheld):
-    scans, offsets = scans_of(shape(), **dict.fromkeys(withheld)), None
+    evidence = {"reference": reference_of(shape())} | dict.fromkeys(withheld)
+    scans, offsets = scans_of(shape(), **evidence), None
     for _ in range(3):
         # Both start from the same place, since a nearest neighbour may change on the way.
         plain = begin(twins[0], scans, offsets)

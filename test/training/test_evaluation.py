@@ -114,6 +114,41 @@ def test_the_ablation_trains_every_variant_for_equally_long(scans, tmp_path):
     assert figures["scans"]["Static"]["error"] == pytest.approx(static["overall"]["CD-l1 mm"])
 
 
+def test_the_ablation_in_clutter_scores_whole_frames(tmp_path):
+    pytest.importorskip("mujoco", reason="settling scenes needs the physics extra")
+    command = ["ablate", "--out", str(tmp_path), "--scenes", "4", "--steps", "2"]
+    assert (
+        main([*command, "--meta-share", "0.5", "--validation-views", "2", "--batch-size", "2"]) == 0
+    )
+    (figures,) = json.loads((tmp_path / "ablation.json").read_text()).values()
+    assert all(0 < figures[row.name]["error"] < 100 for row in ROWS)
+    reading = {
+        row.run
+        for row in ROWS
+        if load_checkpoint(tmp_path / row.run / "model.safetensors").config.reads_reference
+    }
+    assert reading == {"shipped", "no-meta", "no-calibration"}
+
+
+def test_a_twin_in_the_frame_gains_what_another_objects_steps_do_not(tmp_path):
+    from stage import CAMERA, LYING, STANDING, shoot, surface_of
+
+    shot, report = shoot([STANDING, LYING]), tmp_path / "scores.json"
+    arrays = {
+        "depth": shot.depth,
+        "K": CAMERA.matrix,
+        "labels": shot.mask,
+        "up": shot.pose.rotation[2],
+    }
+    for label, shape in enumerate([STANDING, LYING], 1):
+        arrays[f"truth_{label}"] = shot.pose.inverse().apply(surface_of(shape))
+    np.savez(tmp_path / "frame", **arrays)
+    command = ["evaluate", "frames", str(tmp_path), "--steps", "0", "3", "--swap"]
+    assert main([*command, "--json", str(report)]) == 0
+    _, adapted, swapped = json.loads(report.read_text())["results"].values()
+    assert swapped["gain"]["mean"] < 0 and adapted["gain"]["mean"] > 5
+
+
 def test_frames_are_scored_through_the_pipeline(tmp_path, capsys):
     from stage import CAMERA, CAN, CARTON, pipeline_with, shoot, surface_of
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 import trimesh
-from scans import can, cluster_of
+from scans import can, cluster_of, shipped_as, training_batch
 
 from pointmac_ros import Completer, InputError
 from pointmac_ros.cli.main import main
@@ -198,3 +198,12 @@ def test_training_in_clutter_needs_neither_open3d_nor_mujoco_once_packed(tmp_pat
         monkeypatch.setitem(sys.modules, module, None)
     assert main([*command, "--steps", "2"]) == 0
     assert STATE.read(tmp_path / "state.safetensors")[1]["step"] == 2
+
+
+def test_a_deepened_network_starts_from_the_same_answers(tmp_path):
+    shipped, scans = shipped_as("shipped"), training_batch(can()).scans
+    blocks = shipped.config.encoder_blocks + 1
+    deeper = Run(tmp_path, Recipe(start="shipped", blocks=blocks)).progress().network
+    assert (len(deeper.trunk.blocks), len(deeper.decoder.blocks)) == (blocks, blocks)
+    found, expected = (network(scans).coefficients for network in (deeper, shipped))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)

@@ -101,10 +101,8 @@ class Track:
         """With its pose in the object's coordinates."""
         self.is_identified = False
         """Whether its present shape has been compared with the known parts."""
-        self.is_compared = False
-        """Whether a lookalike has been sought for it."""
         self.reference: Floats | None = None
-        """That lookalike's surface, in the object's coordinates."""
+        """A lookalike's surface, in the object's coordinates."""
 
     def predicted(self, seconds: float) -> tuple[Floats, float]:
         """How far it will have moved so much later, and the standard deviation of that."""
@@ -173,12 +171,10 @@ class Track:
         reference = None if self.reference is None else to_frame.apply_to_surface(self.reference)
         return cluster.replace(points=points, reference=reference), views
 
-    def refer_to(self, reference: Floats | None, now: Moment) -> None:
+    def refer_to(self, reference: Floats, now: Moment) -> None:
         """Keep a lookalike's surface, given in the frame, as evidence for the steps."""
-        self.is_compared = True
-        if reference is not None:
-            self.reference = (self._pose.inverse() @ now.pose).apply_to_surface(reference)
-            self._retries = _MOST_RETRIES
+        self.reference = (self._pose.inverse() @ now.pose).apply_to_surface(reference)
+        self._retries = _MOST_RETRIES
 
     def adopt(
         self, item: FrameObject, result: Completion, views: list[View], steps: int, now: Moment
@@ -208,7 +204,6 @@ class Track:
             self._rest, self._first_sensor = self._pose, now.pose.apply(_sensor_of(item.cluster))
         self.shape, self._outgrown = self._kept(result, item, views[0], now), False
         self.completed_at, self.is_identified = now.stamp, False
-        self.is_compared = self.reference is not None
         if item.is_answered:
             item.completion = result
         self._views.keep_side(views[0], now.settings.max_views)
