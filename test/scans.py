@@ -60,8 +60,10 @@ def mean_distance(source, target):
 
 
 def training_batch(*shapes):
-    """What the network sees of each shape, with its true surface."""
-    scans, frames = normalise([sample_evenly(cluster_of(s), 512) for s in shapes])
+    """What the network sees of each shape, with its true surface. The first has a reference."""
+    clusters = [cluster_of(shape) for shape in shapes]
+    clusters[0].reference = reference_of(shapes[0])
+    scans, frames = normalise([sample_evenly(cluster, 512) for cluster in clusters])
     truths = [
         (frame.to_local(points[:2048]), normals[:2048] @ frame.rotation)
         for (points, normals), frame in zip(shapes, frames, strict=True)

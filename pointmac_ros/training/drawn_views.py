@@ -11,6 +11,7 @@ from numpy.random import Generator
 from pointmac_ros.completion.preprocess import clean, sample_evenly
 from pointmac_ros.geometry.arrays import Ints, lengths, unit
 from pointmac_ros.geometry.depth_image import Camera, DepthImage
+from pointmac_ros.geometry.masks import surrounding_label
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.pipeline.clusters import find_objects
 from pointmac_ros.pipeline.frame import Frame, Source
@@ -100,6 +101,7 @@ class DrawnViews:
                 self._pack.scenes[rng.integers(len(self._pack.scenes))], rng
             )
             usable = np.bincount(labels.ravel()) > 3 * _FEWEST_POINTS
+            usable &= np.arange(len(usable)) != surrounding_label(labels)
             cut = np.union1d(labels[[0, -1]], labels[:, [0, -1]])
             usable[cut] &= rng.random(len(cut)) < _CUT_SHARE
             chosen = rng.permutation(np.flatnonzero(usable[1:]))[:_MOST_A_FRAME]

@@ -15,7 +15,7 @@ from pointmac_ros.completion import completer as completer_module
 from pointmac_ros.completion.device_geometry import DeviceGeometry
 from pointmac_ros.model import adaptation
 from pointmac_ros.model.fused.adaptation import FusedAdaptation
-from pointmac_ros.pipeline import pipeline
+from pointmac_ros.pipeline import pipeline, references
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.settings import Settings
 
@@ -24,7 +24,7 @@ from pointmac_ros.pipeline.settings import Settings
 def clock(monkeypatch):
     """For each object, preprocessing takes 2 ms, a step 1 ms and postprocessing 3 ms."""
     clock = SimpleNamespace(ms=0.0, slowness=1)
-    for module in (budget, completer_module, pipeline, scheduler):
+    for module in (budget, completer_module, pipeline, references, scheduler):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.ms / 1000))
 
     def charge(owner, name, ms):
@@ -121,9 +121,9 @@ def test_the_worse_fit_gets_the_only_step(timed):
 def test_time_is_kept_for_passing_the_rest_through(clock):
     clock.charge(jobs, "as_measured", 1)
     completer, clusters = warmed(Completer.load(device="cpu")), [cluster_of(can())] * 30
-    completer.complete(clusters, budget_ms=0)
+    completer.complete(clusters, 3, budget_ms=0)
     start = clock.ms
-    results = completer.complete(clusters, budget_ms=51)
+    results = completer.complete(clusters, 3, budget_ms=51)
     assert 48 < clock.ms - start <= 51
     assert sum(r.status == "completed" for r in results) == 4
 
@@ -137,7 +137,7 @@ def test_priority_goes_first_and_then_the_nearest(timed):
 
 def test_it_recovers_from_a_stall(timed, clock):
     clock.slowness = 100
-    timed.complete([cluster_of(can())])
+    timed.complete([cluster_of(can())], 3)
     clock.slowness = 1
     steps = [timed.complete([cluster_of(can())], 3, budget_ms=12)[0].steps for _ in range(30)]
     assert (steps[0], steps[-1]) == (0, 3)
@@ -171,7 +171,7 @@ def test_time_is_kept_for_sending(clock):
 
 
 def test_under_overload_objects_become_whole_and_stay_so_and_then_get_their_steps(clock):
-    frames, clusters, whole = pipeline_within(14), scene(6, 2000), []
+    frames, clusters, whole = pipeline_within(14, steps=3), scene(6, 2000), []
     for n in range(25):
         start, objects = clock.ms, frames.complete(as_frame(clusters, n / 10))
         whole.append(sum(item.completion.status == "completed" for item in objects))

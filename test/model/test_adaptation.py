@@ -63,7 +63,7 @@ def test_a_batch_adapts_as_each_object_would_alone(scans, device, preset, descen
 
 @pytest.mark.parametrize("fault", ["fits worse", "diverged", "NaN"])
 def test_a_harmed_object_keeps_its_unadapted_answer_and_harms_no_other(scans, fault):
-    network = shipped_as("shipped")
+    network, scans = shipped_as("shipped"), scans._replace(reference=0 * scans.reference)
     better, worse = (offsets_that_fit(network, scans, direction) for direction in (-1, 1))
     harm = {"fits worse": worse[0], "diverged": 1e4 * better[0], "NaN": torch.nan * better[0]}
     offsets = torch.stack([harm[fault], better[1]])

@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import asdict
 
 import pytest
 import safetensors.torch
@@ -16,6 +17,10 @@ def test_the_shipped_checkpoint_is_small_and_survives_saving(tmp_path):
     again = load_checkpoint(tmp_path / "copy.safetensors")
     assert again.config == shipped.config
     torch.testing.assert_close(again.state_dict(), shipped.state_dict(), rtol=0, atol=0)
+
+
+def shipped_config(**changes):
+    return json.dumps(asdict(load_checkpoint(SHIPPED).config) | changes)
 
 
 def edited(tensors=None, **metadata):
@@ -38,10 +43,7 @@ def edited(tensors=None, **metadata):
             lambda: edited(config=json.dumps({"width": 4096, "encoder_blocks": 64})),
             "does not match",
         ),
-        (
-            lambda: edited(config='{"canonical": true, "reads_frame": true}'),
-            "benchmark",
-        ),
+        (lambda: edited(config=shipped_config(canonical=True)), "benchmark"),
         (lambda: edited({"tail.norm.bias": torch.full([128], torch.nan)}), "NaN"),
     ],
 )

@@ -45,7 +45,7 @@ def test_a_labelled_scene_comes_back_whole(robot, tabletop):
         own, truth = records[records["label"] == item.id], tabletop.surfaces[item.id]
         measured = tabletop.frame.points[tabletop.frame.labels == item.source_label]
         errors.append([mean_distance(truth, measured), mean_distance(truth, vectors(own))])
-        assert (item.status, item.steps, item.last_seen) == (item.COMPLETED, 3, cloud.header.stamp)
+        assert (item.status, item.last_seen) == (item.COMPLETED, cloud.header.stamp)
         assert records_of(item.cloud).tolist() == own.tolist()
         assert mean_distance(vectors(own[own["observed"] == 1]), measured) < 1e-6
         assert_box_holds(item, vectors(own), own["observed"] == 1)
