@@ -48,7 +48,7 @@ def _host_ms(completer: Completer, clusters: list[Cluster], frames: int) -> tupl
     answers: dict[bool, Floats] = {}
 
     def work(helped: bool) -> None:
-        jobs = [Job(cluster, limits, config.points, helped) for cluster in clusters]
+        jobs = [Job(cluster, limits, config.points, 0, helped) for cluster in clusters]
         if helped:
             Job.sample_together(jobs, geometry)
         for job in jobs:

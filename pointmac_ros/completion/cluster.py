@@ -45,7 +45,11 @@ class Cluster:
 
     reference: Floats | None = None
     """(M, 7): the surface of a similar object, laid onto this one, for the steps to draw on. Each
-    row is a position, a normal and an uncertainty, in farthest-point order."""
+    row is a position, a normal and an uncertainty, in farthest-point order. A `Pipeline` sets
+    this too."""
+
+    steps_taken = 0
+    """Those that led to `state` and count as this call's, since a budget had cut them short."""
 
     def __init__(
         self,

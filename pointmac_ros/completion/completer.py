@@ -5,7 +5,6 @@ import hashlib
 import logging
 import math
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -112,16 +111,11 @@ class Completer:
         end = math.inf if budget_ms is None else time.monotonic() + budget_ms / 1000
         with computing():
             self.costs.begin_frame()
-            jobs = list(map(self._job, clusters))
+            jobs = [self._job(cluster, steps) for cluster in clusters]
             threads = self._threads(len(jobs)) if end > time.monotonic() else 1
-            by_steps = defaultdict(list)
-            for job in jobs:
-                usual = self.steps_for(job.cluster.reference is not None)
-                by_steps[usual if steps is None else steps].append(job)
-            for most, alike in sorted(by_steps.items()):
-                Scheduler(
-                    self.backend, self.costs, self._network_id, most, end, threads, self._on_device
-                ).run(alike)
+            Scheduler(
+                self.backend, self.costs, self._network_id, end, threads, self._on_device
+            ).run(jobs)
         return [job.result for job in jobs]
 
     def steps_for(self, has_reference: bool) -> int:
@@ -154,11 +148,13 @@ class Completer:
             return 1
         return max(int(min(thread_count(), objects, self.most_threads)), 1)
 
-    def _job(self, cluster: Cluster) -> Job:
+    def _job(self, cluster: Cluster, steps: int | None) -> Job:
         if cluster.state is not None and cluster.state.network_id != self._network_id:
             log.warning("a cluster's state comes from another checkpoint; adapting it afresh")
             cluster = cluster.replace(state=None)
-        return Job(cluster, self.limits, self.network.config.points, self._on_device)
+        if steps is None:
+            steps = self.steps_for(cluster.reference is not None)
+        return Job(cluster, self.limits, self.network.config.points, steps, self._on_device)
 
 
 def _sample_clusters(reach: float, count: int) -> list[Cluster]:
@@ -167,6 +163,7 @@ def _sample_clusters(reach: float, count: int) -> list[Cluster]:
     half, up, sensor = ball[ball[:, 0] > 0], [0, 0, 1], np.array([16.0 * reach, 0, 0])
     framed = Cluster(half, sensor, support_plane=[*up, 0.25 * reach])
     framed.free_space = CubeMap(half, sensor)
+    framed.reference = np.c_[ball, unit(ball), np.full(len(ball), 0.005 * reach)]
     return [framed, Cluster(half[::4] * [1, 1, 0.5], sensor, up)]
 
 

@@ -30,8 +30,10 @@ class Job:
     _joined: Joined | None = None
 
     def __init__(
-        self, cluster: Cluster, limits: Limits, network_points: int, on_device: bool = False
+        self, cluster: Cluster, limits: Limits, network_points: int, steps: int, on_device: bool
     ) -> None:
+        self.steps = max(steps - cluster.steps_taken, 0)
+        """The most that it has yet to take."""
         self.cluster, self._limits, self._network_points = cluster.finite(), limits, network_points
         upright = cluster.vertical is not None
         self.work = stage_work(len(self.cluster.points), limits, on_device, upright)
@@ -90,6 +92,7 @@ class Job:
             self.scan = scan_of(chosen, self.frame)
 
     def postprocess(self, coefficients: Floats, steps: int, state: AdaptationState) -> None:
+        steps += self.cluster.steps_taken
         joined, self._joined = self._joined, None
         # Only the host can go on sampling until there are enough.
         if joined is None or len(joined.inferred) < self._limits.min_inferred_points:

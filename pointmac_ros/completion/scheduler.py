@@ -31,9 +31,13 @@ class _Running:
     batch: Batch
     steps: int = 0
 
-    def rank(self) -> tuple[int, float]:
+    @property
+    def is_done(self) -> bool:
+        return self.steps == self.jobs[0].steps
+
+    def rank(self) -> tuple[bool, int, float]:
         """Lower steps sooner."""
-        return self.steps, -self.batch.misfit * self.jobs[0].frame.size
+        return self.is_done, self.steps, -self.batch.misfit * self.jobs[0].frame.size
 
 
 class Scheduler:
@@ -44,19 +48,13 @@ class Scheduler:
         backend: Backend,
         costs: Costs,
         network_id: str,
-        steps: int,
         end: float,
         threads: int,
         on_device: bool = False,
     ) -> None:
         """`on_device` is whether to use the backend's `geometry`, for as long as it has one."""
         self._on_device = on_device
-        self._backend, self._costs, self._network_id, self._steps = (
-            backend,
-            costs,
-            network_id,
-            steps,
-        )
+        self._backend, self._costs, self._network_id = backend, costs, network_id
         serial = () if backend.concurrent else _NETWORK_STAGES
         self._budget = DeadlineBudget(costs, end, threads, serial)
         self._waiting: deque[Job] = deque()
@@ -96,7 +94,7 @@ class Scheduler:
         all_ready = not self._waiting and len(self._ready) == self._admitted
         if may_run and self._ready and (all_ready or len(self._ready) >= backend.batch_size):
             return self._forward()
-        if may_run and self._open and self._open[-1].steps == self._steps:
+        if may_run and self._open and self._open[-1].is_done:
             return self._finish(self._open.pop())
         # With no deadline, objects go through a few at a time, and memory stays small.
         unfinished = len(self._open) + len(self._ready) // backend.batch_size
@@ -156,8 +154,9 @@ class Scheduler:
         return self._task("preprocess", work["preprocess"], job.preprocess, report)
 
     def _forward(self) -> Task:
-        size = self._backend.batch_size
-        jobs, self._ready = self._ready[:size], self._ready[size:]
+        alike = [job for job in self._ready if job.steps == self._ready[0].steps]
+        jobs = alike[: self._backend.batch_size]
+        self._ready = [job for job in self._ready if job not in jobs]
         self._count_admitted(-len(jobs))
         self._budget.reserve("output", work := self._backend.work(len(jobs)))
 

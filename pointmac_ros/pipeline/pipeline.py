@@ -105,9 +105,9 @@ class Pipeline:
             new = [item for item in objects if not (item.track and item.track.shape)]
             self._complete_new(new, deadline, settings)
             self._improve_kept(objects, deadline, settings)
-            self._adapt_to_lookalikes(objects, deadline, settings)
             if self.recogniser:
                 self.recogniser.recognise(objects, deadline, self.tracker.now, settings)
+            self._adapt_to_lookalikes(objects, deadline, settings)
 
             with self.completer.costs.measuring("track", self._closing_work):
                 self.tracker.answer(objects)
@@ -118,7 +118,9 @@ class Pipeline:
         completer = Completer(self.completer.network, self.completer.device, self.settings.limits)
         completer.most_threads = 1
         recogniser = self.recogniser and Recogniser(self.recogniser.library)
-        return Pipeline(self.settings, None, completer, recogniser)
+        twin = Pipeline(self.settings, None, completer, recogniser)
+        twin._references = self._references.twin()
+        return twin
 
     def with_all_views(self, objects: Iterable[FrameObject]) -> list[FrameObject]:
         """Copies of the newest frame's objects, whose clusters hold all that was seen of them."""
@@ -138,9 +140,9 @@ class Pipeline:
         with computing():
             deadline = self._deadline(copies, time.monotonic(), settings)
             self._complete_new(copies, deadline, settings)
-            self._adapt_to_lookalikes(copies, deadline, settings)
             if self.recogniser:
                 self.recogniser.recognise(copies, deadline, self.tracker.now, settings)
+            self._adapt_to_lookalikes(copies, deadline, settings)
         return copies
 
     def warm_up(self) -> None:
@@ -155,6 +157,7 @@ class Pipeline:
                         )
             if self.completer.network.config.reads_reference:
                 self._references.warm_up(item)
+            self.completer.limits = self.settings.limits  # a GPU's graphs are recorded for these
             self.completer.warm_up()  # last, since it forgets the times that included loading
 
     def publishing(self) -> AbstractContextManager[None]:
@@ -245,9 +248,16 @@ class Pipeline:
         completer, steps, now = self.completer, self.steps_for(settings), self.tracker.now
         if not (steps and completer.network.config.reads_reference):
             return
+
+        def latest_start(count: int) -> float:
+            return deadline - completer.seconds_for(count, steps) / _IMPROVING
+
+        # A track keeps its reference, so its steps can wait for later frames.
         found = self._references.find(
-            objects, lambda count: deadline - completer.seconds_for(count, steps) / _IMPROVING, now
+            objects, lambda count: deadline if settings.tracking else latest_start(count), now
         )
+        while settings.tracking and found and latest_start(len(found)) < time.monotonic():
+            found.popitem()
         evidence = [
             item.track.evidence(item, now, fuse=not item.is_answered)
             if item.track
@@ -259,11 +269,9 @@ class Pipeline:
             [cluster for cluster, _ in evidence], deadline, settings, others
         )
         for item, (_, views), result in zip(found, evidence, results, strict=True):
-            if result.status is not Status.COMPLETED:
-                continue
             if item.track:
                 item.track.adopt(item, result, views, steps, now)
-            else:
+            elif result.status is Status.COMPLETED:
                 item.completion = result
 
     def _completions(

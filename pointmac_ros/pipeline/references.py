@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import count
 from weakref import WeakKeyDictionary
@@ -42,7 +43,7 @@ class ReferenceFinder:
         found: dict[FrameObject, Floats] = {}
         entries = self._entries_of(objects, deadline(1))
         newest = max((entry.number for entry in entries.values()), default=-1)
-        for item, lookalikes in _by_gain(entries, newest):
+        for item, lookalikes in _by_gain(entries, newest, now):
             if lookalikes:
                 if not self._has_time(deadline(len(found) + 1)):
                     break
@@ -55,6 +56,12 @@ class ReferenceFinder:
                         item.track.refer_to(reference, now)
             entries[item].compared_up_to = newest
         return found
+
+    def twin(self) -> "ReferenceFinder":
+        """For another thread. It starts from what this one has learned of the costs."""
+        twin = ReferenceFinder()
+        twin._costs = deepcopy(self._costs)
+        return twin
 
     def warm_up(self, item: FrameObject) -> None:
         """Load the kernels, and learn what a search costs."""
@@ -78,12 +85,12 @@ class ReferenceFinder:
 
 
 def _by_gain(
-    entries: dict[FrameObject, _Entry], newest: int
+    entries: dict[FrameObject, _Entry], newest: int, now: Moment
 ) -> list[tuple[FrameObject, list[Instance]]]:
     """The objects that have yet to meet some shape, and their lookalikes among those shapes."""
     due = []
     for item, entry in entries.items():
-        if entry.compared_up_to < newest and _lacks_evidence(item):
+        if entry.compared_up_to < newest and _seeks_reference(item, now):
             others = (e.instance for e in entries.values() if e.number > entry.compared_up_to)
             lookalikes = entry.instance.lookalikes(others)
             gain = entry.instance.doubt - lookalikes[0].doubt if lookalikes else math.inf
@@ -98,7 +105,8 @@ def _shape_of(item: FrameObject) -> Completion | None:
     return item.completion if item.completion.status is Status.COMPLETED else None
 
 
-def _lacks_evidence(item: FrameObject) -> bool:
-    if item.track:
-        return item.track.reference is None and not item.track.part
-    return item.cluster.reference is None
+def _seeks_reference(item: FrameObject, now: Moment) -> bool:
+    """A known part needs none, and a cluster that is shared holds a neighbour's points."""
+    if track := item.track:
+        return track.reference is None and not track.part and track.apart_at == now.stamp
+    return item.cluster.reference is None and not item.part

@@ -127,7 +127,9 @@ class Responder:
                 answer = replace(answer, collision_ids=names)
             self._outputs.publish(answer)
         self._shown = answer, (sent := time.monotonic())
-        self._health.answered(answer, sent - arrival.time, max(settings.steps, 0))
+        self._health.answered(
+            answer, sent - arrival.time, pipeline.steps_for(settings, has_reference=False)
+        )
         if waiting := self._requests.waiting_for(seconds_of(answer.header.stamp)):
             answer = replace(answer, objects=pipeline.with_all_views(answer.objects))
             for request in waiting:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from device_path import with_device_geometry
-from scans import HINTS, SENSOR, can, cluster_of, seen, shipped_as
+from scans import HINTS, SENSOR, can, cluster_of, reference_of, seen, shipped_as
 
 from pointmac_ros import Cluster, Completer, Limits
 from pointmac_ros.bench.scenes import as_frame, scene
@@ -189,3 +189,23 @@ def test_a_crowd_whose_passing_through_takes_the_whole_budget_is_still_completed
     for n in range(8):
         objects = frames.complete(as_frame(clusters, n / 10), arrival=clock.ms / 1000 - 0.05)
     assert {item.completion.status for item in objects} == {"completed"}
+
+
+def test_a_still_object_spreads_its_steps_over_frames(clock):
+    clock.charge(FusedAdaptation, "step", 4)
+    frames, clusters, steps = pipeline_within(14, steps=3), scene(1, 2000), []
+    for n in range(12):
+        start, (item,) = clock.ms, frames.complete(as_frame(clusters, n / 10))
+        assert clock.ms - start <= 14  # too little for three steps of 5 ms
+        steps.append(item.completion.steps)
+    assert (steps[0], steps[-1]) == (1, 3)
+
+
+def test_priority_holds_between_objects_that_take_steps_and_those_that_do_not(timed):
+    urgent = cluster_of(can(), priority=1).replace(reference=reference_of(can()))
+    results = timed.complete([cluster_of(can()), urgent], budget_ms=7)
+    assert [result.status for result in results] == ["out_of_time", "completed"]
+
+
+def test_warming_up_keeps_the_limits_that_were_asked_for():
+    assert pipeline_within(100, measured_points=2048).completer.limits.measured_points == 2048

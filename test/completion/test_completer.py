@@ -172,7 +172,7 @@ def test_strays_are_dropped_before_they_can_set_the_scale():
 
 def test_a_reference_changes_only_what_the_steps_do(device):
     completer, truth = Completer.load(device=device), block(size=(0.11, 0.07, 0.1))
-    end_on = cluster_of(truth).where(seen(truth)[:, 0] < 0)
+    end_on = cluster_of(truth).where(seen(truth)[:, 0] < 0.03)
     clusters = [end_on, end_on.replace(reference=reference_of(truth))]
     without, ignored = completer.complete(clusters, steps=0)
     np.testing.assert_allclose(ignored.points, without.points, atol=1e-6)

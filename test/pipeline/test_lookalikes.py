@@ -7,6 +7,7 @@ import pytest
 from scans import mean_distance
 from stage import CARTON, CONE, LYING, STANDING, pipeline_with, shoot, surface_of
 
+from pointmac_ros.completion import jobs
 from pointmac_ros.simulation.procedural import cuboid
 
 
@@ -82,3 +83,16 @@ def test_steps_that_a_frame_has_no_time_for_are_taken_in_the_next(shot, unadapte
     assert [(o.completion.status, o.completion.steps) for o in late] == 2 * [("completed", 0)]
     _, lying = pipeline.complete(shot.frame(0.2), settings=usual)
     assert error(lying, shot) < 0.85 * error(unadapted[1], shot)
+
+
+def test_a_reference_that_spoils_the_fit_is_dropped_and_the_shape_stays(shot, monkeypatch):
+    real = jobs.join_surface
+    monkeypatch.setattr(
+        jobs, "join_surface", lambda c, *rest: real(c, *rest) if c.reference is None else None
+    )
+    pipeline = pipeline_with(steps=-1)
+    for step in range(6):
+        objects = pipeline.complete(shot.frame(step / 10))
+        assert [(o.completion.status, o.completion.steps) for o in objects] == 2 * [
+            ("completed", 0)
+        ]

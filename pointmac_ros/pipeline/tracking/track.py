@@ -38,7 +38,7 @@ _SMALLEST = 0.03  # metres; a size of zero would leave no room for any error
 _POSE_ERROR, _POSE_ERROR_PER_METRE = 0.007, np.radians(1.4)  # between two poses of the sensor
 _OFFSETS = np.concatenate([np.zeros((1, 3)), np.eye(3), -np.eye(3)])
 _MOST_TURN = 0.15  # radians, that errors of pose and of fitting explain
-_MOST_RETRIES = 2  # for a shape whose steps the budget cut short
+_MOST_RETRIES = 2  # in a row that bring no step, for a shape whose steps were cut short
 _FRAGMENT_COST, _FRAGMENT_FRAMES = 0.25, 2
 # Shares of a frame's points.
 _MOST_DISPUTED, _MOST_UNEXPLAINED = 0.25, 0.6
@@ -89,6 +89,8 @@ class Track:
         self._first_sensor: Floats = self.centre
         self._views, self._view_count, self._fused, self._retries = ViewHistory(), 1, False, 0
         self._recipe: object = None
+        self._cut_short = False
+        """Whether its steps ran out of time, and can go on where they stopped."""
         self._axes: Floats | None = None
         self._motion: Motion | None = None
         self._shift: Floats | None = None
@@ -169,12 +171,15 @@ class Track:
             counts = [len(view.points) for view in views]
             cluster = cluster.replace(sensor_origin=origins.repeat(counts, axis=0))
         reference = None if self.reference is None else to_frame.apply_to_surface(self.reference)
+        if self.need is Need.STEPS and self._cut_short and self._recipe == _recipe_of(now.settings):
+            kept = self.shape.completion
+            cluster = cluster.replace(state=kept.state, steps_taken=kept.steps)
         return cluster.replace(points=points, reference=reference), views
 
     def refer_to(self, reference: Floats, now: Moment) -> None:
         """Keep a lookalike's surface, given in the frame, as evidence for the steps."""
         self.reference = (self._pose.inverse() @ now.pose).apply_to_surface(reference)
-        self._retries = _MOST_RETRIES
+        self._retries, self._cut_short = _MOST_RETRIES, False
 
     def adopt(
         self, item: FrameObject, result: Completion, views: list[View], steps: int, now: Moment
@@ -182,6 +187,10 @@ class Track:
         """Keep what its `evidence` was completed to, with up to so many `steps`."""
         if result.status is Status.OUT_OF_TIME and self.shape:
             return
+        if result.status is not Status.COMPLETED and self.shape and self.reference is not None:
+            self.reference, self._retries = None, 0  # it misled the steps
+            return
+        went_on = self.shape is not None and result.steps > self.shape.completion.steps
         self._resting, self._has_new_surface = None, False
         if self._axes is not None:
             upright = item.cluster.vertical is not None
@@ -208,8 +217,9 @@ class Track:
             item.completion = result
         self._views.keep_side(views[0], now.settings.max_views)
         self._view_count, self._fused = len(views), len(self._views.recent) == FUSED_FRAMES
-        tries = self._retries - 1 if self.need is Need.STEPS and self._retries else _MOST_RETRIES
-        self._retries, self._recipe = tries * (result.steps < steps), _recipe_of(now.settings)
+        in_vain = self.need is Need.STEPS and self._retries and not went_on
+        self._cut_short, self._recipe = result.steps < steps, _recipe_of(now.settings)
+        self._retries = self._cut_short * (self._retries - 1 if in_vain else _MOST_RETRIES)
 
     def kept_completion(self, now: Moment) -> Completion:
         """In the frame, with the measured points of all its views."""
