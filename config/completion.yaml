@@ -59,7 +59,7 @@
     device: "auto"
     # CPU threads, of which eight at most are used. 0: one for each core.
     threads: 2
-    # The most adaptation steps for an object. -1: the checkpoint's default.
+    # The most adaptation steps for an object. -1: the checkpoint's number for an object that has a lookalike in the frame, and none for the others.
     steps: -1
     # The time from a frame's arrival to its answer. 0: no limit.
     budget_ms: 100.0

@@ -63,7 +63,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     add("-p", "--param", action="append", default=[], metavar="NAME:=VALUE", help="any parameter")
     add("--parts", type=Path, metavar="FOLDER", help="known parts, as meshes or clouds")
     add("--checkpoint", type=Path, help="default: the shipped weights")
-    add("--steps", type=at_least(0), help="adaptation steps (default: the checkpoint's)")
+    add("--steps", type=at_least(0), help="adaptation steps (default: only where they pay)")
     add("--budget-ms", type=float, help="for each frame (default: none)")
     add("--device", help="auto (the default), cpu, cuda or cuda:N")
     add("--threads", type=at_least(1), help="the most CPU threads to use")

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=at_least(0), default=0, help="chooses the simulated objects")
     parser.add_argument("--checkpoint", type=Path, help="default: the shipped weights")
     parser.add_argument(
-        "--steps", type=at_least(0), help="adaptation steps (default: the checkpoint's)"
+        "--steps", type=at_least(0), help="adaptation steps (default: only where they pay)"
     )
     parser.add_argument(
         "--budget-ms", type=float, default=0.0, help="the node's budget (default: none)"

@@ -13,7 +13,7 @@ from pointmac_ros.model.network import Network, PointMAC
 from pointmac_ros.model.pcn import Folds
 
 FARTHEST_MOVE = 0.25  # of the patches on average, in object sizes; beyond it steps have diverged
-SPARE_MISFIT = 0.5  # as a share, that a reference may cost: it trades the scan's noise for its own
+SPARE_MISFIT = 0.003  # that a reference may cost: it trades the scan's noise for its own
 
 
 class Answer(NamedTuple):
@@ -57,7 +57,7 @@ class Adaptation:
             return Answer(self._network.decode(self._clean, offsets), self.offsets)
         before, after = (self._network.decode(self._clean, o) for o in (None, self.offsets))
         moved = (after.centres - before.centres).norm(dim=-1).mean(1)
-        worst = misfit(self._scans, before) * (1 + SPARE_MISFIT * self._scans.has_reference())
+        worst = misfit(self._scans, before) + SPARE_MISFIT * self._scans.has_reference()
         kept = (moved < FARTHEST_MOVE) & (misfit(self._scans, after) <= worst)  # NaN fails both
         patches = Patches(*(_where(kept, *pair) for pair in zip(after, before, strict=True)))
         return Answer(patches, _where(kept, self.offsets, torch.zeros_like(self.offsets)))

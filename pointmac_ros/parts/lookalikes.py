@@ -12,12 +12,12 @@ from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.model.batch import REFERENCE_POINTS
 from pointmac_ros.parts.part import KnownPart, even_rows, signature_of
 from pointmac_ros.parts.recognition import judged
-from pointmac_ros.parts.search import Observation, find_candidates
+from pointmac_ros.parts.search import Candidate, Observation, find_candidates
 
 _MOST_APART = 0.25  # two signatures, as a share of one
 _MOST_DOUBT = 0.9  # of a lookalike, as a share of the object's own
-_MOST_TRIED = 2
-_LEAST_ODDS = 0.0
+_MOST_TRIED = 3
+_SURE = 2.5  # log odds
 _MATCHED_POINTS = 1024
 
 
@@ -51,10 +51,24 @@ class Instance:
 
 
 def find_reference(seen: Observation, lookalikes: list[Instance]) -> Floats | None:
-    """As `Cluster.reference`: the first of them that fits the cluster and its frame."""
+    """As `Cluster.reference`: one of them that fits the cluster and its frame.
+
+    Unrelated objects often fit passably by chance, so a fit must be sure, or not the only one.
+    """
+    passable = None
     for part in (other.part for other in lookalikes):
         candidates = find_candidates(seen, [part], part.signature[None])
-        if candidates and judged(seen, candidates[0]).log_odds > _LEAST_ODDS:
-            rows = np.c_[part.points, part.normals, part.uncertainty][:REFERENCE_POINTS]
-            return candidates[0].pose.inverse().apply_to_surface(rows)
+        if not candidates or not (match := judged(seen, candidates[0])).is_accepted:
+            continue
+        if match.log_odds > _SURE:
+            return _laid_on(match.candidate)
+        if passable:
+            return _laid_on(passable)
+        passable = match.candidate
     return None
+
+
+def _laid_on(candidate: Candidate) -> Floats:
+    part, pose = candidate
+    rows = np.c_[part.points, part.normals, part.uncertainty][:REFERENCE_POINTS]
+    return pose.inverse().apply_to_surface(rows)

@@ -26,7 +26,7 @@ class _Entry:
 
 
 class ReferenceFinder:
-    """Each pair of shapes is compared once, so a still scene costs nothing after a few frames."""
+    """It searches only when a shape is new, so a still scene costs nothing after a few frames."""
 
     def __init__(self) -> None:
         self._costs, self._numbers = Costs(), count()
@@ -66,7 +66,7 @@ class ReferenceFinder:
     def warm_up(self, item: FrameObject) -> None:
         """Load the kernels, and learn what a search costs."""
         for costs in (Costs(), self._costs):
-            with costs.measuring("recognise", 0.5):  # a real one may try two
+            with costs.measuring("recognise", 0.5):  # a real one may try several
                 seen = Observation(item.cluster, item.completion)
                 find_reference(seen, [Instance(item.completion)])
 
@@ -87,12 +87,12 @@ class ReferenceFinder:
 def _by_gain(
     entries: dict[FrameObject, _Entry], newest: int, now: Moment
 ) -> list[tuple[FrameObject, list[Instance]]]:
-    """The objects that have yet to meet some shape, and their lookalikes among those shapes."""
-    due = []
+    """The objects that have yet to meet some shape, and their lookalikes if any of those is new."""
+    due, numbers = [], {entry.instance: entry.number for entry in entries.values()}
     for item, entry in entries.items():
         if entry.compared_up_to < newest and _seeks_reference(item, now):
-            others = (e.instance for e in entries.values() if e.number > entry.compared_up_to)
-            lookalikes = entry.instance.lookalikes(others)
+            lookalikes = entry.instance.lookalikes(numbers)
+            lookalikes *= any(numbers[other] > entry.compared_up_to for other in lookalikes)
             gain = entry.instance.doubt - lookalikes[0].doubt if lookalikes else math.inf
             due.append((gain, item, lookalikes))
     return [(item, lookalikes) for _, item, lookalikes in sorted(due, key=lambda row: -row[0])]

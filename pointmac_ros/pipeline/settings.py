@@ -166,7 +166,8 @@ class Settings:
     )
     steps: int = _setting(
         -1,
-        "The most adaptation steps for an object. -1: the checkpoint's default.",
+        "The most adaptation steps for an object. -1: the checkpoint's number for an object that "
+        "has a lookalike in the frame, and none for the others.",
         (-1, MOST_STEPS),
         live=True,
     )

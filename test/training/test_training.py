@@ -40,7 +40,7 @@ def prepared(tmp_path_factory):
         )
         open3d.io.write_triangle_mesh(str(folder / f"{family}_{index}.ply"), mesh.to_legacy())
     command = ["train", "--out", str(folder / "run"), "--meshes", str(folder), *SMALL]
-    assert main([*command, "--prepare-only"]) == 0
+    assert main([*command, "--validation-views", "48", "--prepare-only"]) == 0
     return folder / "run"
 
 

@@ -77,7 +77,7 @@ class FusedAdaptation:
         """Coefficients and offsets: the unadapted ones if the steps diverged or fit worse."""
         before, after = self._unadapted, self._current
         moved = lengths((after.coefficients - before.coefficients)[:, 0, :3]).mean()
-        worst = before.misfit * (1 + SPARE_MISFIT * self._scan.has_reference)
+        worst = before.misfit + SPARE_MISFIT * self._scan.has_reference
         if not guarded or (moved < FARTHEST_MOVE and after.misfit <= worst):
             return after.coefficients, self._offsets.ravel()
         return before.coefficients, np.zeros(self._offsets.size, np.float32)
