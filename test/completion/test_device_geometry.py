@@ -91,7 +91,9 @@ def test_postprocessing_gives_the_hosts_result(completer, device):
         same = (apart < 1e-6) & ((found.normals * expected.normals[rows]).sum(1) > 0.9999)
         assert (~same).sum() <= 5  # where rounding picks between two samples
         np.testing.assert_allclose(found.uncertainty[same], expected.uncertainty[rows][same], 0.01)
-        np.testing.assert_allclose(found.box.corners(), expected.box.corners(), atol=1e-4)
+        # One point more would change the sample that chooses the axes, so the host gets the same.
+        box = restore(cluster, frame, own._replace(upright_box=None), 0, None).box
+        np.testing.assert_allclose(found.box.corners(), box.corners(), atol=1e-4)
         assert found.box.contains(cluster.points, 1e-12).all()
 
 

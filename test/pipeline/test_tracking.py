@@ -63,7 +63,7 @@ def test_a_box_neither_flips_nor_spins_in_an_orbit(shape):
 def test_four_views_halve_the_error_despite_errors_of_pose():
     pipeline, rng, truth = pipeline_with(), np.random.default_rng(0), surface_of(ANNEXED)
     shots, errors, views = [shoot([ANNEXED], 90 * step) for step in range(4)], [], []
-    for orbit in range(1, 7):
+    for orbit in range(1, 13):
         for stamp, shot in enumerate(shots):  # time starts again, and so does the tracker
             (item,) = objects_of(pipeline, shot, stamp, to_fixed=mislocated(shot.pose, rng))
             points = shot.pose.apply(item.completion.points)

@@ -409,7 +409,8 @@ class Track:
         moved = shape.registered(points, sensor, start, Prior(0.1 * shape.size, 0.5), rounds=12)
         if moved.cost < (0.5 * best.cost if possible else 0.25) and is_possible(moved):
             return moved
-        return best if possible else None
+        # Only an impossible motion explains the points, as with a taller object of its kind.
+        return best if possible and moved.cost >= 0.3 * best.cost else None
 
     def _is_still(self, sensor: Floats) -> bool:
         """To within what localisation explains. Once the sensor has moved, it stays in doubt."""
