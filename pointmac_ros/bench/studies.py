@@ -151,15 +151,17 @@ def enduring(completer: Completer, frames: int) -> Iterator[Row]:
 
 def through_node(completer: Completer, frames: int, ask: Callable[[Frame], float]) -> Iterator[Row]:
     """`ask` gives the seconds that a running node takes over a frame."""
-    clusters = scene()
+    frame = as_frame(clusters := scene())
+    pipeline = Pipeline(Settings(threads=0, budget_ms=0, tracking=False, steps=3), None, completer)
     timers: dict[str, Timer] = {
         "core": _timer(completer, clusters, 3),
-        "node": partial(ask, as_frame(clusters)),
+        "pipeline": partial(timed, partial(pipeline.complete, frame)),
+        "node": partial(ask, frame),
     }
     latencies = in_turns({name: (timer, frames) for name, timer in timers.items()})
     for name, latency in latencies.items():
-        ratio = latency.p50_ms / latencies["core"].p50_ms
-        yield {"through": name, **_columns(latency), "× core": ratio}
+        ratios = {f"× {n}": latency.p50_ms / latencies[n].p50_ms for n in ("core", "pipeline")}
+        yield {"through": name, **_columns(latency), **ratios}
 
 
 def _timer(completer: Completer, clusters: list[Cluster], steps: int) -> Timer:

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--attempts", type=at_least(1), default=8, help="for each (default: 8, which is one scene)")
     add("--meshes", type=Path, help="a folder of objects (default: new procedural ones)")
     add("--slack", type=float, default=0.006, help="metres by which each finger opens wider")
+    add("--friction", type=float, default=0.8, help="the coefficient that the planner relies on")
     add("--clearance", type=float, default=0.001, help="metres kept round the gripper")
     add("--seed", type=at_least(0), default=0)
     add("--picture", type=Path, default=Path("pick.png"), help="default: %(default)s")
@@ -37,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--picture must name a .png file, not {arguments.picture}")
     meshes = read_meshes(arguments.meshes) if arguments.meshes else []
     pipeline = Pipeline.load(device=str(device_for(arguments)), tracking=False, steps=0)
-    gripper, rows = ParallelGripper(slack=arguments.slack, clearance=arguments.clearance), []
+    options = {name: getattr(arguments, name) for name in ("slack", "clearance", "friction")}
+    gripper, rows = ParallelGripper(**options), []
     shown: dict[str, list[Any]] = {}
     for scene, input in product(arguments.scenes, arguments.inputs):
         series = islice(

@@ -24,7 +24,6 @@ _PATCH_POINTS = 12
 _TILTS = np.radians([0, 0, 0, 25, -25, 50, -50])
 _PAD = 0.003  # metres: a finger touches what lies this near the outermost point
 _RISKY_UNCERTAINTY = 0.008  # metres at which a contact counts a third
-_FRICTION = 0.8  # of rubber pads; under 1, so that no right-angled corner can be pinched
 _LEAST_SCORE = 0.001  # below it, the fingers would close on a mere guess
 
 
@@ -42,6 +41,8 @@ class ParallelGripper:
     """Kept between the gripper and any point, beyond that point's uncertainty."""
     slack: float = 0.006
     """By which each finger opens beyond the object."""
+    friction: float = 0.8
+    """The pads' coefficient. Under 1, no right-angled corner can be pinched."""
 
 
 @dataclass(frozen=True)
@@ -306,14 +307,14 @@ def _judge(poses: Floats, own: Floats, obstacles: Floats, sizes: Floats) -> tupl
         for axis in range(3):
             poses[n, axis, 3] += poses[n, axis, 1] * (low + high) / 2
         widths[n] = min(high - low + 2 * slack, opening)
-        grip = _grip(held[:count], low, high)
+        grip = _grip(held[:count], low, high, sizes[8])
         if grip > 0:
             scores[n] = grip * _room(poses[n], obstacles, len(own), widths[n], sizes)
     return widths, scores
 
 
 @kernel
-def _grip(held: Floats, low: float, high: float) -> float:
+def _grip(held: Floats, low: float, high: float, friction: float) -> float:
     """High where both fingers meet sure surface squarely, opposite each other, and not at a tip.
 
     0 where a contact's mean normal lies outside the friction cone, so that the finger would slip.
@@ -326,7 +327,7 @@ def _grip(held: Floats, low: float, high: float) -> float:
                 for column in range(7):
                     sums[side, column] += held[i, column]
     a, b = sums[0] / counts[0], sums[1] / counts[1]
-    if np.hypot(a[3], a[5]) > -_FRICTION * a[4] or np.hypot(b[3], b[5]) > _FRICTION * b[4]:
+    if np.hypot(a[3], a[5]) > -friction * a[4] or np.hypot(b[3], b[5]) > friction * b[4]:
         return 0.0
     square = (0.1 - 0.9 * a[4] ** 3) * (0.1 + 0.9 * b[4] ** 3)
     skew = np.hypot(a[0] - b[0], a[2] - b[2]) / (high - low + 0.01)

@@ -45,6 +45,7 @@ def test_the_best_grasp_closes_across_the_narrow_side_from_above():
     )
     assert best.score > 0.1
     assert not grasps_of([BOX], ParallelGripper(opening=0.03))
+    assert grasps_of([BOX], ParallelGripper(opening=0.03, friction=9))  # across a corner
 
 
 def test_no_grasp_hits_a_true_surface_though_it_is_hidden():
