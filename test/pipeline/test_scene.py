@@ -92,7 +92,8 @@ def test_an_object_goes_only_when_its_place_is_seen_through():
 
 
 def test_a_held_object_is_left_alone_whatever_its_track():
-    planner, lifted = Planner(), CAN.moved([0, 0.15, 0.1])
+    # Completed in mid-air, the can is less certain, and its padding grows by about a centimetre.
+    planner, lifted = Planner(collision_deadband=0.02), CAN.moved([0, 0.15, 0.1])
     planner.look([CAN])
     planner.scene.reconcile({}, attached=[NAME])
     planner.pipeline.tracker.reset()
