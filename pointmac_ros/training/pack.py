@@ -1,5 +1,6 @@
 """A pack of shapes and settled scenes. Making one needs Open3D and MuJoCo, and using it neither."""
 
+import lzma
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
+import safetensors.numpy
 import torch
 from numpy.random import Generator
 from tqdm import tqdm
 
+from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.shapes import Shape
 from pointmac_ros.simulation.procedural import MAKERS, upright_shape
 from pointmac_ros.simulation.scenes import KINDS, Scene, arrange
@@ -19,7 +22,7 @@ from pointmac_ros.simulation.specimens import HANDHELD, Specimen
 from pointmac_ros.tensor_files import TensorFormat
 from pointmac_ros.training.shards import specimen_of
 
-PACK = TensorFormat("pack of scenes", version=1)
+PACK = TensorFormat("pack of scenes", version=2)  # version 1 is not compressed
 
 _MOST_TRIANGLES = 1200
 _MOST_PROCEDURAL = 2800  # shapes; they take most of a pack's bytes, and each use varies them
@@ -89,13 +92,21 @@ class Pack(NamedTuple):
             "matrices": np.array([item.matrix for item in objects], np.float32),
             "fixtures": np.concatenate([scene.fixtures for scene in self.scenes]),
         }
-        tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        plain = safetensors.numpy.save({n: np.ascontiguousarray(a) for n, a in arrays.items()})
+        tensors = {"xz": torch.tensor(np.frombuffer(lzma.compress(plain, preset=1), np.uint8))}
         PACK.write(path, tensors, kinds=[scene.kind for scene in self.scenes], **details)
 
     @classmethod
     def load(cls, path: Path) -> "Pack":
         tensors, details = PACK.read(path)
         arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+        if "xz" in arrays:
+            try:
+                arrays = safetensors.numpy.load(lzma.decompress(arrays["xz"].tobytes()))
+            except lzma.LZMAError as error:
+                raise InputError(
+                    f"{path} is damaged ({error}); delete it to make it again"
+                ) from error
 
         def pieces(name: str, sizes: str, column: int) -> list[npt.NDArray[Any]]:
             return np.split(arrays[name], np.cumsum(arrays[sizes][:-1, column]))

@@ -1,13 +1,16 @@
 """`pointmac train`, end to end, on a handful of views."""
 
+import lzma
 import re
 import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import trimesh
 from scans import can, cluster_of, shipped_as, training_batch
@@ -20,6 +23,7 @@ from pointmac_ros.training.dataset import Views
 from pointmac_ros.training.draws import Draws
 from pointmac_ros.training.gradients import differentiate
 from pointmac_ros.training.optimiser import Optimiser
+from pointmac_ros.training.pack import PACK, Pack
 from pointmac_ros.training.preparation import SHARD
 from pointmac_ros.training.process_group import ProcessGroup
 from pointmac_ros.training.recipe import Recipe
@@ -202,6 +206,22 @@ def test_training_in_clutter_needs_neither_open3d_nor_mujoco_once_packed(tmp_pat
         monkeypatch.setitem(sys.modules, module, None)
     assert main([*command, "--steps", "2"]) == 0
     assert STATE.read(tmp_path / "state.safetensors")[1]["step"] == 2
+
+
+def test_a_pack_opens_compressed_or_as_version_1_and_is_refused_if_damaged(tmp_path):
+    pytest.importorskip("mujoco", reason="settling scenes needs the physics extra")
+    made = Pack.make([], 1.0, 3, np.random.default_rng(0))
+    made.save(new := tmp_path / "new")
+    tensors, details = PACK.read(new)
+    plain = safetensors.torch.load(lzma.decompress(tensors["xz"].numpy().tobytes()))
+    replace(PACK, version=1).write(old := tmp_path / "old", plain, **details)
+    assert new.stat().st_size < 0.7 * old.stat().st_size
+    for pack in map(Pack.load, (new, old)):
+        found, expected = (p.scenes[-1].objects[-1].surface()[0] for p in (pack, made))
+        np.testing.assert_allclose(found, expected, atol=0.01 * np.ptp(expected, axis=0).max())
+    PACK.write(new, {"xz": tensors["xz"][:-100]}, **details)
+    with pytest.raises(InputError, match="new is damaged"):
+        Pack.load(new)
 
 
 def test_a_deepened_network_starts_from_nearly_the_same_answers(tmp_path):
