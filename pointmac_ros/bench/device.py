@@ -17,8 +17,7 @@ from pointmac_ros.completion.device_geometry import DeviceGeometry
 from pointmac_ros.completion.jobs import Job
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.model.graphs import pack, unpack
-from pointmac_ros.pipeline.pipeline import Pipeline
-from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.pipeline.pipeline import Pipeline, untracked_pipeline
 
 _OBJECTS = 16
 _STEPS = (0, 3)
@@ -28,7 +27,7 @@ def on_device(completer: Completer, frames: int) -> Iterator[Row]:
     """The host's work for an object, with and without a device's help; on CUDA, the GPU's times."""
     rng, frames = np.random.default_rng(0), max(frames // 3, 1)
     (shot,) = shots(on_table(8, rng), viewpoint(0), 1, rng)
-    framed = [item.cluster for item in _pipeline(completer, 0).complete(shot.frame(0))]
+    framed = [item.cluster for item in untracked_pipeline(completer, 0).complete(shot.frame(0))]
     for name, clusters in {f"{USUAL_POINTS:,} points": scene(), "of a VGA frame": framed}.items():
         alone, helped = _host_ms(completer, clusters, frames)
         yield _row(f"an object, {name}: the host alone, ms", alone)
@@ -105,7 +104,9 @@ def _frame_times(completer: Completer, shot: Shot, frames: int) -> Iterator[Row]
     def complete(pipeline: Pipeline) -> None:
         pipeline.complete(shot.frame(0))
 
-    timers = {f"{n} steps": (_timer(complete, _pipeline(completer, n)), frames) for n in _STEPS}
+    timers = {
+        f"{n} steps": (_timer(complete, untracked_pipeline(completer, n)), frames) for n in _STEPS
+    }
     for name, latency in in_turns(timers).items():
         yield _row(f"a VGA frame, {name}: from arrays to results, ms", latency.p50_ms)
 
@@ -118,11 +119,6 @@ def _replay(graphs: Sequence[Callable[[], None]]) -> float:
     end.record()
     end.synchronize()
     return start.elapsed_time(end) / 1000
-
-
-def _pipeline(completer: Completer, steps: int) -> Pipeline:
-    settings = Settings(threads=0, budget_ms=0, steps=steps, tracking=False)
-    return Pipeline(settings, completer=completer)
 
 
 def _timer(function: Callable[..., object], *arguments: object) -> Timer:

@@ -20,7 +20,7 @@ from pointmac_ros.completion.cluster import Cluster
 from pointmac_ros.completion.completer import Completer
 from pointmac_ros.completion.result import Status
 from pointmac_ros.pipeline.frame import Frame
-from pointmac_ros.pipeline.pipeline import Pipeline
+from pointmac_ros.pipeline.pipeline import Pipeline, untracked_pipeline
 from pointmac_ros.pipeline.settings import Settings
 
 Row = dict[str, str | float]
@@ -35,7 +35,7 @@ _SIZES += [(1, n) for n in (200, 2000, 3000, 30_000, 300_000)]
 def against_baselines(completer: Completer, frames: int) -> Iterator[Row]:
     """A frame of eight objects, from raw clusters to results. PCN's time is for one object."""
     clusters, device = scene(), completer.device
-    pipeline = Pipeline(Settings(threads=0, budget_ms=0, tracking=False), completer=completer)
+    pipeline = untracked_pipeline(completer)
     as_usual = partial(pipeline.complete, as_frame(clusters))
     makers = {
         "PCN": partial(baselines.pcn, device, factored=False),
@@ -152,7 +152,7 @@ def enduring(completer: Completer, frames: int) -> Iterator[Row]:
 def through_node(completer: Completer, frames: int, ask: Callable[[Frame], float]) -> Iterator[Row]:
     """`ask` gives the seconds that a running node takes over a frame."""
     frame = as_frame(clusters := scene())
-    pipeline = Pipeline(Settings(threads=0, budget_ms=0, tracking=False, steps=3), None, completer)
+    pipeline = untracked_pipeline(completer, 3)
     timers: dict[str, Timer] = {
         "core": _timer(completer, clusters, 3),
         "pipeline": partial(timed, partial(pipeline.complete, frame)),

@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scenes", nargs="+", choices=_SCENES, default=_SCENES[:2], help="default: table bin")
     add("--attempts", type=at_least(1), default=8, help="for each (default: 8, which is one scene)")
     add("--meshes", type=Path, help="a folder of objects (default: new procedural ones)")
-    add("--slack", type=float, default=0.006, help="metres by which each finger opens wider")
-    add("--friction", type=float, default=0.8, help="the coefficient that the planner relies on")
-    add("--clearance", type=float, default=0.001, help="metres kept round the gripper")
+    add("--slack", type=float, help="metres by which each finger opens wider")
+    add("--friction", type=float, help="the coefficient that the planner relies on")
+    add("--clearance", type=float, help="metres kept round the gripper")
     add("--seed", type=at_least(0), default=0)
     add("--picture", type=Path, default=Path("pick.png"), help="default: %(default)s")
     add_device_options(parser)
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     meshes = read_meshes(arguments.meshes) if arguments.meshes else []
     pipeline = Pipeline.load(device=str(device_for(arguments)), tracking=False, steps=0)
     options = {name: getattr(arguments, name) for name in ("slack", "clearance", "friction")}
-    gripper, rows = ParallelGripper(**options), []
+    gripper, rows = ParallelGripper(**{k: v for k, v in options.items() if v is not None}), []
     shown: dict[str, list[Any]] = {}
     for scene, input in product(arguments.scenes, arguments.inputs):
         series = islice(

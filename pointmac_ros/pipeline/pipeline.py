@@ -297,6 +297,12 @@ class Pipeline:
         return _carved(results, clusters, neighbours) if settings.respect_free_space else results
 
 
+def untracked_pipeline(completer: Completer, steps: int = -1) -> Pipeline:
+    """For scoring and timing: each frame stands alone, and has no budget."""
+    settings = Settings(tracking=False, budget_ms=0, threads=0, steps=steps)
+    return Pipeline(settings, completer=completer)
+
+
 def _carved(
     results: list[Completion], clusters: list[Cluster], neighbours: Sequence[Completion]
 ) -> list[Completion]:

@@ -92,7 +92,8 @@ def _by_gain(
     for item, entry in entries.items():
         if entry.compared_up_to < newest and _seeks_reference(item, now):
             lookalikes = entry.instance.lookalikes(numbers)
-            lookalikes *= any(numbers[other] > entry.compared_up_to for other in lookalikes)
+            if all(numbers[other] <= entry.compared_up_to for other in lookalikes):
+                lookalikes = []
             gain = entry.instance.doubt - lookalikes[0].doubt if lookalikes else math.inf
             due.append((gain, item, lookalikes))
     return [(item, lookalikes) for _, item, lookalikes in sorted(due, key=lambda row: -row[0])]

@@ -18,8 +18,7 @@ from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.errors import InputError
 from pointmac_ros.geometry.depth_image import DepthImage
 from pointmac_ros.pipeline.frame import FrameObject
-from pointmac_ros.pipeline.pipeline import Pipeline
-from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.pipeline.pipeline import Pipeline, untracked_pipeline
 from pointmac_ros.simulation.faults import bleeding_masks
 from pointmac_ros.training.evaluation.cases import Case
 from pointmac_ros.training.evaluation.frames import KnownFrame
@@ -70,12 +69,12 @@ class FrameSet:
         return self.draws * [case for frame in self.frames for case in frame.cases.values()]
 
     def complete(self, completer: Completer, steps: int) -> list[Completion]:
-        answers = self._answers(_pipeline(completer, steps))
+        answers = self._answers(untracked_pipeline(completer, steps))
         return [result for answered in answers for result in answered.results()]
 
     def swapped(self, completer: Completer, adapted: Sequence[Completion]) -> list[Completion]:
         states, results = iter(_states_of_others(self.cases, adapted)), []
-        pipeline = _pipeline(_unguarded(completer), 0)
+        pipeline = untracked_pipeline(_unguarded(completer), 0)
         for cases, objects in self._answers(pipeline):
             given: dict[int | None, AdaptationState | None] = dict(zip(cases, states, strict=False))
             for item in objects:
@@ -117,8 +116,3 @@ def _states_of_others(
 
 def _unguarded(completer: Completer) -> Completer:
     return Completer(completer.network, completer.device, completer.limits, guarded=False)
-
-
-def _pipeline(completer: Completer, steps: int) -> Pipeline:
-    settings = Settings(tracking=False, budget_ms=0, threads=0, steps=steps)
-    return Pipeline(settings, completer=completer)
