@@ -195,6 +195,7 @@ def test_a_shape_moves_with_its_object_and_only_measurements_are_observed(fixed_
         cuboid(0.1, 0.1, 0.15),
         cuboid(0.07, 0.1, 0.18).moved([0.015, 0, 0]),
         cuboid(0.13, 0.13, 0.21),
+        cuboid(0.12, 0.12, 0.21),
     ],
 )
 def test_a_swapped_object_loses_the_old_ones_views_within_three_frames(new, gap):

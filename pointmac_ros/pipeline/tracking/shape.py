@@ -88,6 +88,11 @@ class KeptShape:
         measured = measured[subsample_indices(len(measured), _CHECKED_POINTS)]
         self.measured, self._normals = self.target.points[measured], self.target.normals[measured]
 
+    def count_known(self, rows: Ints) -> int:
+        """How many of these rows of `target` were measured, or lie right beside one that was."""
+        measured = self.target.points[self.is_measured]
+        return int(count_near(self.target.points[rows], measured, self.spacing, 1).sum())
+
     def fit(self, points: Floats, pose: Pose) -> Fit:
         (distances,), (offsets,), (nearest,) = residuals(points, self.target, pose.matrix[None])
         aside = np.maximum(distances - self.spacing, 0)
