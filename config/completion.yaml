@@ -59,7 +59,7 @@
     device: "auto"
     # CPU threads, of which eight at most are used. 0: one for each core.
     threads: 2
-    # The most adaptation steps for an object. -1: the checkpoint's number for an object that has a lookalike in the frame, and none for the others.
+    # The most adaptation steps for an object. -1: the checkpoint's number for an object that has a lookalike in the frame, and none for the others, unless the checkpoint was trained without lookalikes.
     steps: -1
     # The time from a frame's arrival to its answer. 0: no limit.
     budget_ms: 100.0
@@ -71,8 +71,8 @@
     max_size: 15.0
     # An object's measured points are downsampled past this count.
     measured_points: 4096
-    # Samples of an object's predicted surface; those in gaps become inferred points.
-    surface_points: 2048
+    # Samples of a predicted surface, densest where it is sure. Those in gaps are kept.
+    surface_points: 4096
     # Sample more densely until an object has this many, unless it was seen from all sides.
     min_inferred_points: 0
     # Drop inferred points that the sensor saw through. Turn it off for glass.

@@ -50,6 +50,11 @@ def cluster_of(shape, **changes):
     return Cluster(seen(shape), **(HINTS | changes))
 
 
+def glimpse_of(shape):
+    """A dozen noisy points of it, and no hint but the sensor's place."""
+    return Cluster(seen(shape, noise=0.003)[:12], SENSOR)
+
+
 def reference_of(shape, count=512):
     """Its true surface, as a sure lookalike would give it."""
     return np.c_[(*shape, np.full(len(shape[0]), 0.001))][:count]

@@ -12,8 +12,10 @@ import pytest
 from scans import can, cluster_of, mean_distance
 
 import pointmac_ros
-from pointmac_ros import Completer
+from pointmac_ros import Completer, Limits
 from pointmac_ros.cli.main import main
+from pointmac_ros.completion import postprocess
+from pointmac_ros.model.fused.patches import sample
 from pointmac_ros.pipeline.settings import Settings
 
 RELEASED, ROOT = Path(__file__).with_name("released"), Path(__file__).parents[1]
@@ -37,7 +39,7 @@ def test_its_parameter_file_opens_whole():
     yaml = pytest.importorskip("yaml", reason="PyYAML comes with ROS")
     given = yaml.safe_load((RELEASED / "completion.yaml").read_text())["/**"]["ros__parameters"]
     changed = [f.name for f in fields(Settings) if getattr(Settings(**given), f.name) != f.default]
-    assert changed == ["reliability"]
+    assert changed == ["reliability", "surface_points"]
 
 
 def test_its_commands_keep_their_flags(capsys):
@@ -54,8 +56,12 @@ def test_its_messages_keep_their_fields():
         assert hashlib.sha256(" ".join(words).encode()).hexdigest() == digest, name
 
 
-def test_its_checkpoint_gives_its_answer():
-    completer = Completer.load(RELEASED / "run/model.safetensors", "cpu")
+def test_its_checkpoint_gives_its_answer(monkeypatch):
+    """Where on the surface the points fall is no part of that, so they fall where they did."""
+    monkeypatch.setattr(postprocess, "sample_by_certainty", sample)
+    completer = Completer.load(
+        RELEASED / "run/model.safetensors", "cpu", Limits(surface_points=2048)
+    )
     (result,) = completer.complete([cluster_of(can())], steps=1)
     assert mean_distance(result.points[~result.observed], np.load(RELEASED / "answer.npy")) < 1e-4
 

@@ -6,13 +6,12 @@ They are the twins of `preprocess.py` and `postprocess.py`.
 import torch
 from torch import Tensor
 
-from pointmac_ros.completion.postprocess import DENSITY_SAMPLES, GAP, NEIGHBOURS, REACH
+from pointmac_ros.completion.postprocess import EVEN_SAMPLES, GAP
 from pointmac_ros.completion.preprocess import CLEARANCE
 from pointmac_ros.geometry.batched.boxes import upright_box
 from pointmac_ros.geometry.batched.clouds import (
     ROUNDING,
     Clouds,
-    enough_near,
     heights,
     median,
     nearest_rows,
@@ -73,12 +72,11 @@ def join_surfaces(
         if the surface is not finite.
     """
     measured, patches = Clouds.first(points, counts), Patches(coefficients, coefficients[:, :0])
-    surface = patches.sample(samples)
-    whole = surface if samples == DENSITY_SAMPLES else patches.sample(DENSITY_SAMPLES)
+    even, surface = patches.sample(EVEN_SAMPLES), patches.sample_by_certainty(samples)
 
-    closest = nearest_rows(measured.points, Clouds.whole(surface.points))
-    offsets = measured.points - gather(surface.points, closest)
-    normals = gather(surface.normals, closest)
+    closest = nearest_rows(measured.points, Clouds.whole(even.points))
+    offsets = measured.points - gather(even.points, closest)
+    normals = gather(even.normals, closest)
     misfit = (offsets.norm(dim=-1) * measured.valid).sum(1, keepdim=True) / counts
     noise = median((offsets * normals).sum(-1).abs(), measured.valid)
     origins = torch.where(views[..., None] > 1, viewpoints, viewpoints[:, :1])
@@ -86,8 +84,7 @@ def join_surfaces(
     normals = torch.where(facing[..., None] < 0, -normals, normals)
 
     lifted = _lifted(surface.points, planes, measured)
-    in_gap = reduce_distances(lifted, measured, lambda squared: squared.amin(-1)) >= GAP**2
-    kept = in_gap & _are_inliers(lifted, whole.points)
+    kept = reduce_distances(lifted, measured, lambda squared: squared.amin(-1)) >= GAP**2
     box = upright_box(measured, Clouds(lifted, kept))
 
     rows = torch.cat([lifted, surface.normals, surface.uncertainty[..., None]], dim=-1)
@@ -100,13 +97,3 @@ def _lifted(points: Tensor, planes: Tensor, measured: Clouds) -> Tensor:
     floor = (heights(measured.points, planes) * measured.valid).amin(1, keepdim=True).clamp(max=0)
     depths = (floor + ROUNDING - heights(points, planes)).relu()
     return points + depths[..., None] * planes[:, None, :3]
-
-
-def _are_inliers(points: Tensor, whole: Tensor) -> Tensor:
-    def to_last_neighbour(squared: Tensor) -> Tensor:
-        return squared.topk(NEIGHBOURS + 1, largest=False, sorted=False).values.amax(-1)
-
-    some, clouds = Clouds.whole(whole[:, ::31]), Clouds.whole(whole)
-    spacings = reduce_distances(some.points, clouds, to_last_neighbour).relu().sqrt()
-    reach = REACH * median(spacings, some.valid)[..., None]
-    return enough_near(Clouds.whole(points), clouds, reach, NEIGHBOURS + 1)

@@ -2,9 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
-
-import numpy as np
 
 from pointmac_ros.completion.budget import Stage
 from pointmac_ros.completion.cluster import AdaptationState, Cluster
@@ -16,7 +13,6 @@ from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.geometry.arrays import Floats, lengths
 from pointmac_ros.geometry.ranks import median
 from pointmac_ros.geometry.sampling import subsample
-from pointmac_ros.model.fused.patches import sample
 
 _SMALLEST = 1e-3  # metres; anything less is one point, measured many times
 
@@ -96,8 +92,7 @@ class Job:
         joined, self._joined = self._joined, None
         # Only the host can go on sampling until there are enough.
         if joined is None or len(joined.inferred) < self._limits.min_inferred_points:
-            sampled = cache(lambda count: sample(coefficients, count).astype(np.float64))
-            joined = join_surface(self._cleaned, self.frame, sampled, self._limits)
+            joined = join_surface(self._cleaned, self.frame, coefficients, self._limits)
         if joined and joined.fits:
             self.result = restore(self._cleaned, self.frame, joined, steps, state)
         else:

@@ -19,8 +19,8 @@ class Limits:
     """A cluster longer than this, in metres, is `too_large`."""
     measured_points: int = 4096
     """Measured points past this count are thinned evenly."""
-    surface_points: int = 2048
-    """Samples of the whole predicted surface. Those that fill a gap are the inferred points."""
+    surface_points: int = 4096
+    """Samples of the predicted surface, densest where it is sure. Those in a gap are inferred."""
     min_inferred_points: int = 0
     """Sampling grows denser until the gaps hold this many, unless there is next to no gap."""
 

@@ -1,6 +1,5 @@
 """From the network's surface back to the cluster's frame, joined with what was measured."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,28 +7,22 @@ import numpy as np
 from pointmac_ros.completion.cluster import AdaptationState, Cluster
 from pointmac_ros.completion.limits import Limits
 from pointmac_ros.completion.result import Completion, Status
-from pointmac_ros.geometry.arrays import Floats, as_columns, lengths, packed
+from pointmac_ros.geometry.arrays import Floats, packed
 from pointmac_ros.geometry.boxes import Box, box_along, lengthwise, rough_box, tight_axes
 from pointmac_ros.geometry.clouds import directions, transformed
 from pointmac_ros.geometry.compiling import kernel
-from pointmac_ros.geometry.neighbours import k_nearest_columns
 from pointmac_ros.geometry.object_frame import ObjectFrame
 from pointmac_ros.geometry.planes import heights
 from pointmac_ros.geometry.ranks import median
 from pointmac_ros.geometry.search import count_near, nearest_rows
-
-Sampler = Callable[[int], Floats]
-"""At least so many samples (M, 7) of an object's surface, in the object's frame: position, normal
-and uncertainty."""
+from pointmac_ros.model.fused.patches import sample, sample_by_certainty
 
 # In object sizes.
 _WORST_FIT = 0.15  # the mean distance from measured points to the surface
 GAP = 0.02  # an inferred point nearer than this to a measured one adds nothing
 
 _SMALLEST_SHARE = 1 / 16  # of the surface; a smaller gap is not worth crowding with points
-DENSITY_SAMPLES = 2048
-NEIGHBOURS = 6  # samples that an inferred point needs round it,
-REACH = 6.0  # within this many times the distance at which a typical point finds them
+EVEN_SAMPLES = 2048  # that the measured points are compared with
 
 
 class Joined(NamedTuple):
@@ -51,18 +44,20 @@ class Joined(NamedTuple):
 
 
 def join_surface(
-    measured: Cluster, frame: ObjectFrame, sample: Sampler, limits: Limits
+    measured: Cluster, frame: ObjectFrame, coefficients: Floats, limits: Limits
 ) -> Joined | None:
-    """None if the surface does not fit what was measured."""
-    surface = sample(limits.surface_points)
-    if not np.isfinite(surface).all():
+    """None if the patches do not fit what was measured."""
+    if not np.isfinite(coefficients).all():
         return None
+    surface = sample(coefficients, EVEN_SAMPLES).astype(np.float64)
     local = frame.to_local(measured.points)
     closest = surface.take(nearest_rows(local, surface[:, :3]), axis=0)
     misfit, scatter, normals = _compare(local, packed(closest), frame.to_local(measured.viewpoints))
     if misfit > _WORST_FIT:
         return None
-    return Joined(misfit, median(scatter), normals, _infer(sample, measured, local, frame, limits))
+    plane = None if measured.support_plane is None else frame.plane_to_local(measured.support_plane)
+    inferred = _infer(coefficients, local, plane, limits)
+    return Joined(misfit, median(scatter), normals, inferred)
 
 
 def restore(
@@ -101,17 +96,14 @@ def as_measured(
     )
 
 
-def _infer(
-    sample: Sampler, measured: Cluster, local: Floats, frame: ObjectFrame, limits: Limits
-) -> Floats:
+def _infer(coefficients: Floats, measured: Floats, plane: Floats | None, limits: Limits) -> Floats:
     """The samples that fill the gaps between the measured points."""
     count, wanted = limits.surface_points, limits.min_inferred_points
     while True:
-        surface = sample(count)
-        if measured.support_plane is not None:
-            surface = _lifted(surface, frame.plane_to_local(measured.support_plane), local)
-        surface = surface.compress(count_near(surface[:, :3], local, GAP, 1) == 0, axis=0)
-        surface = _without_outliers(surface, sample(DENSITY_SAMPLES)[:, :3])
+        surface: Floats = sample_by_certainty(coefficients, count).astype(np.float64)
+        if plane is not None:
+            surface = _lifted(surface, plane, measured)
+        surface = surface.compress(count_near(surface[:, :3], measured, GAP, 1) == 0, axis=0)
         if len(surface) >= wanted or count * _SMALLEST_SHARE >= wanted:
             return surface
         count *= 2
@@ -123,15 +115,6 @@ def _lifted(surface: Floats, plane: Floats, measured: Floats) -> Floats:
     lifted, sunk = surface.copy(), np.flatnonzero(depths > 0)
     lifted[sunk, :3] += depths[sunk, None] * plane[:3]
     return lifted
-
-
-def _without_outliers(inferred: Floats, whole: Floats) -> Floats:
-    """Where depth is ambiguous the network scatters a few points, which would inflate boxes."""
-    some = whole[::31]
-    farthest = k_nearest_columns(as_columns(some), as_columns(whole), NEIGHBOURS + 1)[:, -1]
-    reach = REACH * median(lengths(whole[farthest] - some))
-    neighbours = count_near(inferred[:, :3], whole, reach, NEIGHBOURS + 1)
-    return inferred.compress(neighbours > NEIGHBOURS, axis=0)
 
 
 @kernel

@@ -8,7 +8,7 @@ from pointmac_ros.geometry.arrays import Floats, Mask, lengths
 from pointmac_ros.geometry.boxes import Box, box_along, lengthwise
 from pointmac_ros.geometry.poses import Pose
 
-_GUESS = 0.045  # mean uncertainty of the inferred points, over the diagonal of the box
+_GUESS = 0.03  # mean uncertainty of the inferred points, over the diagonal of the box
 
 
 class Status(str, Enum):

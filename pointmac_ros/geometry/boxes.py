@@ -14,7 +14,7 @@ from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.ranks import trimmed_range
 from pointmac_ros.geometry.sampling import subsample
 
-FRINGE = 0.015  # of the inferred points, which may lie beyond each face
+FRINGE = 0.007  # of the inferred points, which may lie beyond each face
 STRAYS = 0.03  # of all points, on each side, which have no say in the heading
 SAMPLES = 1024
 PADDING = 0.01  # in object sizes

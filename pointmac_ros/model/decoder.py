@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from pointmac_ros.geometry.neighbours import gather
 from pointmac_ros.model.batch import Scans, Surface
 from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.layers import (
@@ -26,6 +27,8 @@ TERMS = 6  # 1, u, v, uv, u², v²
 CHANNELS = 7  # position, normal, log uncertainty
 REACH = 0.1  # of a correction or a patch, in object sizes
 TYPICAL_ERROR, WIDEST_LOG_ERROR = 0.02, 6
+SUREST = 0.2  # of the typical error; a patch gains few samples by being surer than that
+PLASTIC = 1.324717957244746  # its powers spread any number of points evenly over a square
 
 
 class Patches(NamedTuple):
@@ -42,17 +45,48 @@ class Patches(NamedTuple):
         """At least `count` points, on a lattice that `shift` (2,) slides over each patch."""
         each = math.ceil(count / self.coefficients.shape[1])
         terms = lattice_terms(each, shift, self.coefficients.device)
-        points, normals, log_error = (terms @ self.coefficients).flatten(1, 2).split(3, dim=-1)
-        error = log_error[..., 0].clamp(-WIDEST_LOG_ERROR, WIDEST_LOG_ERROR).exp()
-        return Surface(points, functional.normalize(normals, dim=-1), TYPICAL_ERROR * error)
+        return _surface((terms @ self.coefficients).flatten(1, 2))
+
+    def sample_by_certainty(self, count: int) -> Surface:
+        """`count` points, shared between the patches in inverse proportion to their uncertainty.
+
+        Close points help only where the surface is known as closely, and a guess should weigh less.
+        """
+        totals = (1 / (SUREST + _error(self.coefficients[:, :, 0, -1].double()))).cumsum(1)
+        ends = (count * totals / totals[:, -1:]).round().long()
+        rows = torch.arange(count, device=ends.device).repeat(len(ends), 1)
+        patches = torch.searchsorted(ends, rows, right=True).clamp(max=ends.shape[1] - 1)
+        ranks = rows - functional.pad(ends, (1, 0)).gather(1, patches)
+        own = gather(self.coefficients.flatten(2), patches).unflatten(2, (TERMS, CHANNELS))
+        return _surface((sequence_terms(ranks)[..., None] * own).sum(2))
+
+
+def _surface(channels: torch.Tensor) -> Surface:
+    points, normals, log_error = channels.split(3, dim=-1)
+    uncertainty = TYPICAL_ERROR * _error(log_error[..., 0])
+    return Surface(points, functional.normalize(normals, dim=-1), uncertainty)
+
+
+def _error(log_error: torch.Tensor) -> torch.Tensor:
+    return log_error.clamp(-WIDEST_LOG_ERROR, WIDEST_LOG_ERROR).exp()
 
 
 def lattice_terms(count: int, shift: torch.Tensor | float, device: torch.device) -> torch.Tensor:
     """(count, terms): the monomials at evenly spread places of the square."""
     index = torch.arange(count, device=device)[:, None]
     lattice = torch.cat([index / count, index * 0.6180339887], dim=1)
-    u, v = (2 * ((lattice + shift / count) % 1) - 1).unbind(1)
-    return torch.stack([torch.ones_like(u), u, v, u * v, u * u - 1 / 3, v * v - 1 / 3], dim=1)
+    return _monomials(lattice + shift / count)
+
+
+def sequence_terms(ranks: torch.Tensor) -> torch.Tensor:
+    """(..., terms): the monomials along the R2 sequence (Roberts, 2018), which may end anywhere."""
+    places = torch.stack([ranks.double() / PLASTIC, ranks.double() / PLASTIC**2], dim=-1)
+    return _monomials(places + 0.5).float()
+
+
+def _monomials(places: torch.Tensor) -> torch.Tensor:
+    u, v = (2 * (places % 1) - 1).unbind(-1)
+    return torch.stack([torch.ones_like(u), u, v, u * v, u * u - 1 / 3, v * v - 1 / 3], dim=-1)
 
 
 class Decoder(nn.Module):

@@ -11,7 +11,7 @@ from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.pipeline.frame import FrameObject
 from pointmac_ros.pipeline.settings import Settings
 
-_SURE_SHARE = 0.9  # an inferred point less sure than these is a hedge, and is padded no more
+_SURE_SHARE = 0.97  # an inferred point less sure than these is a hedge, and is padded no more
 _UNCERTAINTIES = 2  # one is only the mean error
 
 

@@ -167,7 +167,8 @@ class Settings:
     steps: int = _setting(
         -1,
         "The most adaptation steps for an object. -1: the checkpoint's number for an object that "
-        "has a lookalike in the frame, and none for the others.",
+        "has a lookalike in the frame, and none for the others, unless the checkpoint was trained "
+        "without lookalikes.",
         (-1, MOST_STEPS),
         live=True,
     )
@@ -192,7 +193,7 @@ class Settings:
     )
     surface_points: int = _limit(
         "surface_points",
-        "Samples of an object's predicted surface; those in gaps become inferred points.",
+        "Samples of a predicted surface, densest where it is sure. Those in gaps are kept.",
     )
     min_inferred_points: int = _limit(
         "min_inferred_points",

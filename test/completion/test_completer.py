@@ -12,6 +12,7 @@ from scans import (
     block,
     can,
     cluster_of,
+    glimpse_of,
     mean_distance,
     reference_of,
     seen,
@@ -106,13 +107,21 @@ def test_inferred_points_come_in_the_number_asked_for(wanted):
 
 
 @pytest.mark.parametrize("shape", [can, block])
-def test_the_inferred_surface_is_even_and_has_no_strays(completer, shape):
+def test_the_inferred_surface_is_densest_where_it_is_sure_and_has_no_strays(completer, shape):
     (result,) = completer.complete([cluster_of(shape())])
     tree, inferred = KDTree(result.points), result.points[~result.observed]
-    reach = tree.query(inferred, 9)[0][:, -1]
-    sparse, typical = np.quantile(reach, [0.99, 0.5])
-    assert sparse < 1.6 * typical
-    assert reach.max() < 2.5 * typical
+    reach = tree.query(inferred, 9)[0][:, -1] / np.linalg.norm(result.box.size)
+    surest, *_, least_sure = np.array_split(
+        reach[result.uncertainty[~result.observed].argsort()], 4
+    )
+    assert surest.mean() < 0.85 * least_sure.mean()
+    assert np.quantile(reach, 0.99) < 0.065 and reach.max() < 0.1
+
+
+def test_a_glimpse_is_called_a_guess_and_a_plain_view_is_not(completer):
+    results = completer.complete([glimpse_of(can()), cluster_of(block()), cluster_of(can())])
+    assert [result.status for result in results] == 3 * ["completed"]
+    assert [result.is_guess for result in results] == [True, False, False]
 
 
 def test_normals_point_outward_and_the_box_fits(completer):

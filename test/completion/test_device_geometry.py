@@ -16,7 +16,6 @@ from pointmac_ros.completion.device_geometry import DeviceGeometry
 from pointmac_ros.completion.postprocess import join_surface, restore
 from pointmac_ros.completion.preprocess import clean, sample_evenly, scan_of
 from pointmac_ros.model.config import ModelConfig
-from pointmac_ros.model.fused.patches import sample
 from pointmac_ros.model.graphs import BatchedFunction
 
 RNG = np.random.default_rng(0)
@@ -83,7 +82,7 @@ def test_postprocessing_gives_the_hosts_result(completer, device):
     surfaces[3][2][5, 1, :3] += 2  # scattered
     joined = completer_on(device).backend.geometry.join(surfaces)
     for (cluster, frame, coefficients), own in zip(surfaces, joined, strict=True):
-        hosts = join_surface(cluster, frame, lambda n, c=coefficients: sample(c, n), Limits())
+        hosts = join_surface(cluster, frame, coefficients, Limits())
         found, expected = (restore(cluster, frame, each, 0, None) for each in (own, hosts))
         assert own.misfit == pytest.approx(hosts.misfit, rel=1e-3)
         assert abs(len(found.points) - len(expected.points)) <= 2

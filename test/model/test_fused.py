@@ -10,7 +10,7 @@ from pointmac_ros.model.adaptation import begin
 from pointmac_ros.model.fused import activations, matrices
 from pointmac_ros.model.fused.adaptation import FusedAdaptation, FusedNetwork
 from pointmac_ros.model.fused.encoder import Scan
-from pointmac_ros.model.fused.patches import sample
+from pointmac_ros.model.fused.patches import sample, sample_by_certainty
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,21 @@ def test_the_guard_keeps_only_offsets_that_fit_better(twins, scale):
     np.testing.assert_array_equal(kept, offsets if scale == 1 else 0)
 
 
-def test_samples_lie_where_torch_puts_them(twins):
+@pytest.mark.parametrize("sampler", [sample, sample_by_certainty])
+def test_samples_lie_where_torch_puts_them(twins, sampler):
     patches = twins[0](scans_of(can()))
-    expected = torch.cat([part[0].reshape(2048, -1) for part in patches.sample(2048)], dim=1)
-    np.testing.assert_allclose(sample(patches.coefficients[0].numpy(), 2048), expected, atol=1e-5)
+    surface = getattr(patches, sampler.__name__)(2048)
+    expected = torch.cat([part[0].reshape(2048, -1) for part in surface], dim=1)
+    np.testing.assert_allclose(sampler(patches.coefficients[0].numpy(), 2048), expected, atol=1e-5)
+
+
+def test_a_patch_gets_samples_in_inverse_proportion_to_its_uncertainty():
+    squares = np.zeros((3, 6, 7), np.float32)
+    squares[:, 1, 0] = squares[:, 2, 1] = 1
+    squares[:, 0, 2], squares[:, 0, 6] = range(3), np.log([20, 80, 40])
+    points = sample_by_certainty(squares, 700)[:, :3]
+    assert np.bincount(points[:, 2].astype(int)) == pytest.approx([400, 100, 200], abs=2)
+    for level in range(3):
+        own = points[points[:, 2] == level]
+        quarters = np.histogram2d(*own[:, :2].T, 2, [[-1, 1], [-1, 1]])[0]
+        assert quarters == pytest.approx(len(own) / 4, abs=4)

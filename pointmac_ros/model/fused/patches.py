@@ -5,15 +5,17 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from pointmac_ros.geometry.arrays import Floats
+from pointmac_ros.geometry.arrays import Floats, Ints
 from pointmac_ros.geometry.compiling import Whole, loose_kernel
 from pointmac_ros.model.decoder import (
     CHANNELS,
     REACH,
+    SUREST,
     TERMS,
     TYPICAL_ERROR,
     WIDEST_LOG_ERROR,
     lattice_terms,
+    sequence_terms,
 )
 from pointmac_ros.model.fused.activations import exp
 
@@ -21,6 +23,14 @@ from pointmac_ros.model.fused.activations import exp
 def sample(coefficients: Floats, count: int) -> Floats:
     """At least `count` rows of position, normal and uncertainty, placed as by `Patches.sample`."""
     return sampled(coefficients, terms_for(count, len(coefficients)))
+
+
+def sample_by_certainty(coefficients: Floats, count: int) -> Floats:
+    """The same rows, placed as by `Patches.sample_by_certainty`."""
+    log_errors = coefficients[:, 0, -1].astype(float).clip(-WIDEST_LOG_ERROR, WIDEST_LOG_ERROR)
+    totals = np.cumsum(1 / (SUREST + np.exp(log_errors)))
+    ends = np.rint(count * totals / totals[-1]).astype(np.int64)
+    return _sampled(coefficients, _sequence(count), ends)
 
 
 def terms_for(count: int, patches: int) -> Floats:
@@ -31,6 +41,11 @@ def terms_for(count: int, patches: int) -> Floats:
 @lru_cache(maxsize=32)
 def _terms(each: int) -> Floats:
     return lattice_terms(each, 0.5, torch.device("cpu")).numpy()
+
+
+@lru_cache(maxsize=8)
+def _sequence(count: int) -> Floats:
+    return sequence_terms(torch.arange(count)).numpy()
 
 
 @loose_kernel
@@ -67,11 +82,18 @@ def unfolded_back(gradient: Floats, anchors: Whole) -> tuple[Floats, Floats]:
 
 @loose_kernel
 def sampled(coefficients: Floats, terms: Floats) -> Floats:
-    surface = np.empty((len(coefficients) * len(terms), CHANNELS), np.float32)
-    widest = np.float32(WIDEST_LOG_ERROR)
+    """Every patch at all of the `terms`."""
+    return _sampled(coefficients, terms, len(terms) * np.arange(1, len(coefficients) + 1))
+
+
+@loose_kernel
+def _sampled(coefficients: Floats, terms: Floats, ends: Ints) -> Floats:
+    """Each patch fills the rows up to its end, from the first of the `terms` on."""
+    surface, widest = np.empty((ends[-1], CHANNELS), np.float32), np.float32(WIDEST_LOG_ERROR)
     for patch in range(len(coefficients)):
-        for place in range(len(terms)):
-            i = patch * len(terms) + place
+        start = ends[patch - 1] if patch else 0
+        for place in range(ends[patch] - start):
+            i = start + place
             for channel in range(CHANNELS):
                 total = np.float32(0)
                 for term in range(TERMS):
