@@ -22,6 +22,7 @@ rosidl_generate_interfaces(${PROJECT_NAME}
   msg/CompletedObject.msg
   msg/CompletedObjects.msg
   msg/Grasp.msg
+  msg/GuessedObjects.msg
   msg/RecognisedPart.msg
   msg/RecognisedParts.msg
   srv/Complete.srv

@@ -178,6 +178,7 @@ def print_objects(objects: Sequence[FrameObject]) -> None:
         inferred = result.uncertainty[~result.observed]
         counts = map(str, (result.observed.sum(), len(inferred)))
         uncertainty = f"{1000 * inferred.mean():.1f} mm" if len(inferred) else "-"
+        uncertainty += ", mostly a guess" * result.is_guess
         rows.append(
             [str(item.id), str(result.status), *counts, centimetres(result.box.size), uncertainty]
         )

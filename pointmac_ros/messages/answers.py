@@ -1,6 +1,7 @@
 """A frame's objects as messages, for the node and for bags alike."""
 
 import time
+from array import array
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,6 +66,12 @@ class Answer:
                 message.parts.append(entry)
         return message
 
+    def as_guesses(self, types: Any) -> Any:
+        ids = (item.id for item in self.objects if item.completion.is_guess)
+        message = types.GuessedObjects(header=self.header)
+        message.ids = array("I", ids)
+        return message
+
     def as_markers(self, types: Any) -> Any:
         return markers_of(self.header, self.objects, types)
 
@@ -118,6 +125,7 @@ OUTPUTS: dict[str, tuple[str, Callable[[Answer, Any], Any]]] = {
     "points": ("sensor_msgs/msg/PointCloud2", Answer.as_points),
     "objects": ("pointmac_ros/msg/CompletedObjects", Answer.as_objects),
     "markers": ("visualization_msgs/msg/MarkerArray", Answer.as_markers),
+    "guesses": ("pointmac_ros/msg/GuessedObjects", Answer.as_guesses),
     "parts": ("pointmac_ros/msg/RecognisedParts", Answer.as_parts),
     "detections": ("vision_msgs/msg/Detection3DArray", Answer.as_detections),
 }

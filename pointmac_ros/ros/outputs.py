@@ -12,7 +12,13 @@ from visualization_msgs.msg import Marker, MarkerArray
 from pointmac_ros.formats.records import Records
 from pointmac_ros.messages import answers
 from pointmac_ros.messages.answers import OUTPUTS, Answer, outputs_for
-from pointmac_ros.msg import CompletedObject, CompletedObjects, RecognisedPart, RecognisedParts
+from pointmac_ros.msg import (
+    CompletedObject,
+    CompletedObjects,
+    GuessedObjects,
+    RecognisedPart,
+    RecognisedParts,
+)
 from pointmac_ros.pipeline.settings import Settings
 from pointmac_ros.ros.environment import message_class, require
 
@@ -20,6 +26,7 @@ _DEPTH = 5  # reliable, which both reliable and best-effort subscribers can read
 _CLASSES = (
     CompletedObject,
     CompletedObjects,
+    GuessedObjects,
     RecognisedPart,
     RecognisedParts,
     PointCloud2,

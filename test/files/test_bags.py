@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from bags import CLOUD, IMAGE, TF, decoded, raw_messages, tf, transform, write_bag
 from feeds import cloud, feeds
-from scans import SENSOR, can, seen
+from scans import SENSOR, can, glimpse_of, seen
 from scipy.spatial.transform import Rotation
 from stage import CAN, CARTON, shoot
 
@@ -77,6 +77,15 @@ def test_a_bag_keeps_its_messages_and_gains_the_nodes_topics(storage):
         assert box.rotation[:, 2] == pytest.approx([0, 0, 1], abs=1e-6)
         assert box.translation == pytest.approx([0, 0, 0.06], abs=0.02)
         assert (points.width > len(POINTS), len(drawn.markers)) == (True, 3)
+
+
+def test_a_shape_that_is_mostly_a_guess_is_listed_and_captioned():
+    glimpse = cloud(glimpse_of(can()).points - SENSOR, seconds=2)
+    write_bag(Path("in"), [*scans(1), (2, "/points", CLOUD, glimpse)])
+    assert complete("in", "-o", "out", "-p", "tracking:=false") == 0
+    guesses, markers = (decoded(Path("out"), f"/pointmac/{t}") for t in ("guesses", "markers"))
+    assert [message.ids.tolist() for message in guesses] == [[], [0]]
+    assert [message.markers[2].text for message in markers] == ["0", "0:guess"]
 
 
 def test_with_no_ros_and_into_one_file():

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from robot import node_command, running
-from scans import SENSOR, can, mean_distance, seen
+from scans import SENSOR, can, glimpse_of, mean_distance, seen
 from scipy.spatial.transform import Rotation
 
 from pointmac_ros.formats.records import vectors
@@ -72,6 +72,17 @@ def test_an_unlabelled_cloud_is_one_object(robot):
     assert mean_distance(truth, vectors(records_of(points))) <= 0.6 * mean_distance(
         truth, CAN.points
     )
+
+
+def test_shapes_that_are_mostly_a_guess_are_listed(robot):
+    from pointmac_ros.msg import GuessedObjects
+
+    heard, glimpse = [], glimpse_of(can()).points - SENSOR + [0, 0.4, 0]
+    labels = np.repeat([3, 7], [len(CAN.points), len(glimpse)])
+    frame = Frame(np.r_[CAN.points, glimpse], labels)
+    robot.node.create_subscription(GuessedObjects, "pointmac/guesses", heard.append, 5)
+    robot.wait(lambda: robot.ask(robot.cloud(frame)) and heard)
+    assert list(heard[-1].ids) == [7]
 
 
 def test_an_empty_frame_is_answered_and_clears_the_markers(robot):

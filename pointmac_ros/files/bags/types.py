@@ -109,5 +109,5 @@ class Classes:
 
 
 def _set_field(message: Any, name: str, value: Any) -> None:
-    """rclpy wants a cloud's bytes as an `array`, and rosbags as NumPy's."""
+    """rclpy wants a sequence of numbers as an `array`, and rosbags as NumPy's."""
     vars(message)[name] = np.asarray(value) if isinstance(value, array.array) else value
