@@ -27,8 +27,8 @@ TERMS = 6  # 1, u, v, uv, u², v²
 CHANNELS = 7  # position, normal, log uncertainty
 REACH = 0.1  # of a correction or a patch, in object sizes
 TYPICAL_ERROR, WIDEST_LOG_ERROR = 0.02, 6
-SUREST = 0.2  # of the typical error; a patch gains few samples by being surer than that
-PLASTIC = 1.324717957244746  # its powers spread any number of points evenly over a square
+SUREST = 0.3  # of the typical error; a patch gains few samples by being surer than that
+GOLDEN = 0.6180339887
 
 
 class Patches(NamedTuple):
@@ -48,17 +48,20 @@ class Patches(NamedTuple):
         return _surface((terms @ self.coefficients).flatten(1, 2))
 
     def sample_by_certainty(self, count: int) -> Surface:
-        """`count` points, shared between the patches in inverse proportion to their uncertainty.
+        """`count` points, densest where the surface is known closely enough to deserve them.
 
-        Close points help only where the surface is known as closely, and a guess should weigh less.
+        The patches are laid side by side, each as wide as it is sure, under one Fibonacci lattice.
+        So a small change in the patches never moves more than a point or two far.
         """
-        totals = (1 / (SUREST + _error(self.coefficients[:, :, 0, -1].double()))).cumsum(1)
-        ends = (count * totals / totals[:, -1:]).round().long()
-        rows = torch.arange(count, device=ends.device).repeat(len(ends), 1)
-        patches = torch.searchsorted(ends, rows, right=True).clamp(max=ends.shape[1] - 1)
-        ranks = rows - functional.pad(ends, (1, 0)).gather(1, patches)
+        widths = 1 / (SUREST + _error(self.coefficients[:, :, 0, -1].double()))
+        ends = widths.cumsum(1)
+        index = torch.arange(count, dtype=torch.float64, device=ends.device)
+        along = (index + 0.5) / count * ends[:, -1:]
+        patches = torch.searchsorted(ends, along).clamp(max=ends.shape[1] - 1)
+        u = 1 - (ends.gather(1, patches) - along) / widths.gather(1, patches)
+        terms = _monomials(torch.stack([u, (index * GOLDEN % 1).expand_as(u)], dim=-1).float())
         own = gather(self.coefficients.flatten(2), patches).unflatten(2, (TERMS, CHANNELS))
-        return _surface((sequence_terms(ranks)[..., None] * own).sum(2))
+        return _surface((terms[..., None] * own).sum(2))
 
 
 def _surface(channels: torch.Tensor) -> Surface:
@@ -74,18 +77,13 @@ def _error(log_error: torch.Tensor) -> torch.Tensor:
 def lattice_terms(count: int, shift: torch.Tensor | float, device: torch.device) -> torch.Tensor:
     """(count, terms): the monomials at evenly spread places of the square."""
     index = torch.arange(count, device=device)[:, None]
-    lattice = torch.cat([index / count, index * 0.6180339887], dim=1)
-    return _monomials(lattice + shift / count)
-
-
-def sequence_terms(ranks: torch.Tensor) -> torch.Tensor:
-    """(..., terms): the monomials along the R2 sequence (Roberts, 2018), which may end anywhere."""
-    places = torch.stack([ranks.double() / PLASTIC, ranks.double() / PLASTIC**2], dim=-1)
-    return _monomials(places + 0.5).float()
+    lattice = torch.cat([index / count, index * GOLDEN], dim=1)
+    return _monomials((lattice + shift / count) % 1)
 
 
 def _monomials(places: torch.Tensor) -> torch.Tensor:
-    u, v = (2 * (places % 1) - 1).unbind(-1)
+    """(..., terms), at places (..., 2) of the unit square."""
+    u, v = (2 * places - 1).unbind(-1)
     return torch.stack([torch.ones_like(u), u, v, u * v, u * u - 1 / 3, v * v - 1 / 3], dim=-1)
 
 

@@ -5,17 +5,17 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from pointmac_ros.geometry.arrays import Floats, Ints
+from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.compiling import Whole, loose_kernel
 from pointmac_ros.model.decoder import (
     CHANNELS,
+    GOLDEN,
     REACH,
     SUREST,
     TERMS,
     TYPICAL_ERROR,
     WIDEST_LOG_ERROR,
     lattice_terms,
-    sequence_terms,
 )
 from pointmac_ros.model.fused.activations import exp
 
@@ -26,11 +26,9 @@ def sample(coefficients: Floats, count: int) -> Floats:
 
 
 def sample_by_certainty(coefficients: Floats, count: int) -> Floats:
-    """The same rows, placed as by `Patches.sample_by_certainty`."""
+    """The same kind of rows, placed as by `Patches.sample_by_certainty`."""
     log_errors = coefficients[:, 0, -1].astype(float).clip(-WIDEST_LOG_ERROR, WIDEST_LOG_ERROR)
-    totals = np.cumsum(1 / (SUREST + np.exp(log_errors)))
-    ends = np.rint(count * totals / totals[-1]).astype(np.int64)
-    return _sampled(coefficients, _sequence(count), ends)
+    return _sampled_side_by_side(coefficients, 1 / (SUREST + np.exp(log_errors)), int(count))
 
 
 def terms_for(count: int, patches: int) -> Floats:
@@ -41,11 +39,6 @@ def terms_for(count: int, patches: int) -> Floats:
 @lru_cache(maxsize=32)
 def _terms(each: int) -> Floats:
     return lattice_terms(each, 0.5, torch.device("cpu")).numpy()
-
-
-@lru_cache(maxsize=8)
-def _sequence(count: int) -> Floats:
-    return sequence_terms(torch.arange(count)).numpy()
 
 
 @loose_kernel
@@ -82,18 +75,11 @@ def unfolded_back(gradient: Floats, anchors: Whole) -> tuple[Floats, Floats]:
 
 @loose_kernel
 def sampled(coefficients: Floats, terms: Floats) -> Floats:
-    """Every patch at all of the `terms`."""
-    return _sampled(coefficients, terms, len(terms) * np.arange(1, len(coefficients) + 1))
-
-
-@loose_kernel
-def _sampled(coefficients: Floats, terms: Floats, ends: Ints) -> Floats:
-    """Each patch fills the rows up to its end, from the first of the `terms` on."""
-    surface, widest = np.empty((ends[-1], CHANNELS), np.float32), np.float32(WIDEST_LOG_ERROR)
+    surface = np.empty((len(coefficients) * len(terms), CHANNELS), np.float32)
+    widest = np.float32(WIDEST_LOG_ERROR)
     for patch in range(len(coefficients)):
-        start = ends[patch - 1] if patch else 0
-        for place in range(ends[patch] - start):
-            i = start + place
+        for place in range(len(terms)):
+            i = patch * len(terms) + place
             for channel in range(CHANNELS):
                 total = np.float32(0)
                 for term in range(TERMS):
@@ -103,6 +89,21 @@ def _sampled(coefficients: Floats, terms: Floats, ends: Ints) -> Floats:
             scale = np.float32(1) / max(np.sqrt(x * x + y * y + z * z), np.float32(1e-12))
             surface[i, 3], surface[i, 4], surface[i, 5] = scale * x, scale * y, scale * z
             surface[i, 6] = TYPICAL_ERROR * exp(min(max(log_error, -widest), widest))
+    return surface
+
+
+@loose_kernel
+def _sampled_side_by_side(coefficients: Floats, widths: Floats, count: Whole) -> Floats:
+    surface, terms = np.empty((count, CHANNELS), np.float32), np.empty((count, TERMS), np.float32)
+    rows = widths * (count / widths.sum())  # that each patch spans
+    first, start = 0, 0.0
+    for patch in range(len(rows)):
+        last = min(int(start + rows[patch] + 0.5), count)
+        for i in range(first, last):
+            u, v = 2 * (i + 0.5 - start) / rows[patch] - 1, 2 * (i * GOLDEN % 1) - 1
+            terms[i] = 1.0, u, v, u * v, u * u - 1 / 3, v * v - 1 / 3
+        surface[first:last] = sampled(coefficients[patch : patch + 1], terms[first:last])
+        first, start = last, start + rows[patch]
     return surface
 
 
