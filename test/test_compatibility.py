@@ -56,14 +56,16 @@ def test_its_messages_keep_their_fields():
         assert hashlib.sha256(" ".join(words).encode()).hexdigest() == digest, name
 
 
-def test_its_checkpoint_gives_its_answer(monkeypatch):
-    """Where on the surface the points fall is no part of that, so they fall where they did."""
-    monkeypatch.setattr(postprocess, "sample_by_certainty", sample)
-    completer = Completer.load(
-        RELEASED / "run/model.safetensors", "cpu", Limits(surface_points=2048)
-    )
-    (result,) = completer.complete([cluster_of(can())], steps=1)
-    assert mean_distance(result.points[~result.observed], np.load(RELEASED / "answer.npy")) < 1e-4
+def test_its_checkpoint_gives_its_surface(monkeypatch):
+    def distance(samples):
+        limits = Limits(surface_points=samples)
+        completer = Completer.load(RELEASED / "run/model.safetensors", "cpu", limits)
+        (result,) = completer.complete([cluster_of(can())], steps=1)
+        return mean_distance(result.points[~result.observed], np.load(RELEASED / "answer.npy"))
+
+    assert distance(4096) < 0.002
+    monkeypatch.setattr(postprocess, "sample_by_certainty", sample)  # at that release's places
+    assert distance(2048) < 1e-4
 
 
 def test_its_training_run_resumes(tmp_path):

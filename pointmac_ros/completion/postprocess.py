@@ -21,7 +21,7 @@ from pointmac_ros.model.fused.patches import sample, sample_by_certainty
 _WORST_FIT = 0.15  # the mean distance from measured points to the surface
 GAP = 0.02  # an inferred point nearer than this to a measured one adds nothing
 
-_SMALLEST_SHARE = 1 / 16  # of the surface; a smaller gap is not worth crowding with points
+_SMALLEST_SHARE = 1 / 16  # of the samples; a smaller gap is not worth crowding with points
 EVEN_SAMPLES = 2048  # that the measured points are compared with
 
 
@@ -47,9 +47,9 @@ def join_surface(
     measured: Cluster, frame: ObjectFrame, coefficients: Floats, limits: Limits
 ) -> Joined | None:
     """None if the patches do not fit what was measured."""
-    if not np.isfinite(coefficients).all():
-        return None
     surface = sample(coefficients, EVEN_SAMPLES).astype(np.float64)
+    if not (np.isfinite(coefficients).all() and np.isfinite(surface).all()):
+        return None
     local = frame.to_local(measured.points)
     closest = surface.take(nearest_rows(local, surface[:, :3]), axis=0)
     misfit, scatter, normals = _compare(local, packed(closest), frame.to_local(measured.viewpoints))

@@ -8,7 +8,7 @@ from pointmac_ros.geometry.arrays import Floats, Mask, lengths
 from pointmac_ros.geometry.boxes import Box, box_along, lengthwise
 from pointmac_ros.geometry.poses import Pose
 
-_GUESS = 0.03  # mean uncertainty of the inferred points, over the diagonal of the box
+_GUESS = 0.045  # mean uncertainty of the inferred surface, over the diagonal of the box
 
 
 class Status(str, Enum):
@@ -47,7 +47,8 @@ class Completion:
     def is_guess(self) -> bool:
         """Whether so much of the shape is so uncertain that it should not be acted on."""
         inferred = self.uncertainty[~self.observed]
-        return bool(len(inferred) and inferred.mean() > _GUESS * lengths(self.box.size))
+        # Each point stands for more surface the less sure it is, so its uncertainty is its weight.
+        return bool(inferred @ inferred > _GUESS * lengths(self.box.size) * inferred.sum())
 
     def moved(self, pose: Pose) -> "Completion":
         points, normals = pose.apply(self.points), pose.turn(self.normals)

@@ -51,13 +51,13 @@ class Patches(NamedTuple):
         """`count` points, densest where the surface is known closely enough to deserve them.
 
         The patches are laid side by side, each as wide as it is sure, under one Fibonacci lattice.
-        So a small change in the patches never moves more than a point or two far.
+        So the points move smoothly as the widths change, and rounding hardly shows.
         """
         widths = 1 / (SUREST + _error(self.coefficients[:, :, 0, -1].double()))
         ends = widths.cumsum(1)
         index = torch.arange(count, dtype=torch.float64, device=ends.device)
         along = (index + 0.5) / count * ends[:, -1:]
-        patches = torch.searchsorted(ends, along).clamp(max=ends.shape[1] - 1)
+        patches = torch.searchsorted(ends, along, right=True).clamp(max=ends.shape[1] - 1)
         u = 1 - (ends.gather(1, patches) - along) / widths.gather(1, patches)
         terms = _monomials(torch.stack([u, (index * GOLDEN % 1).expand_as(u)], dim=-1).float())
         own = gather(self.coefficients.flatten(2), patches).unflatten(2, (TERMS, CHANNELS))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pointmac_ros.geometry.arrays import Floats
+from pointmac_ros.geometry.arrays import Floats, lengths
 from pointmac_ros.geometry.boxes import Box
 from pointmac_ros.geometry.hulls import Mesh, lofted_hull, padded_bounds
 from pointmac_ros.geometry.poses import Pose
@@ -12,6 +12,7 @@ from pointmac_ros.pipeline.frame import FrameObject
 from pointmac_ros.pipeline.settings import Settings
 
 _SURE_SHARE = 0.97  # an inferred point less sure than these is a hedge, and is padded no more
+_STRAY = 0.2  # of the diagonal of its box; an inferred point farther outside that is left out
 _UNCERTAINTIES = 2  # one is only the mean error
 
 
@@ -31,9 +32,12 @@ class CollisionShape:
 def collision_shape(item: FrameObject, to_fixed: Pose, settings: Settings) -> CollisionShape:
     result = item.completion
     own = Pose(result.box.rotation, result.box.center)
-    points, floor = own.inverse().apply(result.points), -np.inf
+    near = result.observed | result.box.contains(
+        result.points, _STRAY * lengths(result.box.size).item()
+    )
+    points, floor = own.inverse().apply(result.points[near]), -np.inf
     most = np.quantile(result.uncertainty, _SURE_SHARE)
-    radii = settings.collision_padding + _UNCERTAINTIES * np.minimum(result.uncertainty, most)
+    radii = settings.collision_padding + _UNCERTAINTIES * np.minimum(result.uncertainty[near], most)
     support = item.cluster.support_plane
     if support is not None and (plane := own.inverse().apply_to_plane(support))[2] > 0.9:
         floor = -plane[3] / plane[2]

@@ -1,5 +1,7 @@
 """Collision shapes, grasps, and the rules by which a planner's scene changes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import trimesh
@@ -9,7 +11,9 @@ from pointmac_ros import InputError
 from pointmac_ros.geometry.boxes import Box
 from pointmac_ros.geometry.grasps import antipodal_grasp
 from pointmac_ros.geometry.hulls import lofted_hull
+from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.geometry.shapes import join
+from pointmac_ros.pipeline.collision_shapes import collision_shape
 from pointmac_ros.pipeline.scene import Scene
 from pointmac_ros.simulation.procedural import cuboid
 
@@ -59,6 +63,18 @@ def test_a_hull_is_closed_and_holds_a_ball_round_every_point(seed):
     assert solid.is_watertight and solid.is_winding_consistent and solid.volume > 0
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     assert inside(mesh, points + 0.99 * radii[:, None] * directions).all()
+
+
+@pytest.mark.parametrize(("row", "growth"), [(-1, 0), (0, 0.5)])
+def test_a_far_point_swells_a_collision_shape_only_if_it_was_measured(row, growth):
+    pipeline = pipeline_with()
+    (item,) = pipeline.complete(shoot([CAN]).frame())
+    before, result = collision_shape(item, Pose(), pipeline.settings).box, item.completion
+    points = result.points.copy()
+    points[row] = result.box.center + (0.5 + result.box.size[0] / 2) * result.box.rotation[:, 0]
+    item.completion = replace(result, points=points)
+    after = collision_shape(item, Pose(), pipeline.settings).box
+    assert after.size - before.size == pytest.approx([growth, 0, 0], abs=0.02)
 
 
 @pytest.mark.parametrize("kind", ["mesh", "box"])

@@ -98,7 +98,7 @@ def _sampled_side_by_side(coefficients: Floats, widths: Floats, count: Whole) ->
     rows = widths * (count / widths.sum())  # that each patch spans
     first, start = 0, 0.0
     for patch in range(len(rows)):
-        last = min(int(start + rows[patch] + 0.5), count)
+        last = int(min(start + rows[patch] + 0.5, count))
         for i in range(first, last):
             u, v = 2 * (i + 0.5 - start) / rows[patch] - 1, 2 * (i * GOLDEN % 1) - 1
             terms[i] = 1.0, u, v, u * v, u * u - 1 / 3, v * v - 1 / 3
