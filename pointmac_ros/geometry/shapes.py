@@ -19,7 +19,7 @@ class Shape:
 
     @property
     def extent(self) -> Floats:
-        return np.ptp(self.vertices, axis=0)
+        return np.ptp(self.vertices.T.copy(), axis=1)  # several times quicker along rows
 
     @property
     def diagonal(self) -> float:

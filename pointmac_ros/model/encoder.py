@@ -80,7 +80,9 @@ class Trunk(nn.Module):
     def forward(self, scans: Scans, members: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         count = self.config.tokens
         centres = scans.points[:, :count]
-        shapes = self.point((members - centres[:, :, None]) / NEIGHBOURHOOD).max(2).values
+        each = self.point((members - centres[:, :, None]) / NEIGHBOURHOOD).movedim(-1, 1)
+        # As `max` over the members, which is many times slower on a CPU.
+        shapes = functional.max_pool2d(each, (1, self.config.neighbours))[..., 0].mT
         heights = scans.heights(centres)
         context = self.context(
             torch.cat([scans.global_features, 2 * scans.plane, scans.rays.mean(1)], -1)

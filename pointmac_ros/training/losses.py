@@ -8,7 +8,7 @@ from pointmac_ros.model.batch import Surface
 from pointmac_ros.training.dataset import Batch
 
 _MOST_PAIRS = 2**29  # at once, which take 2 GB
-_ROUNDS, _SHARPENING = 48, 1.1  # of soft assignment
+_SHARPENINGS, _ROUNDS = 6, 8  # of soft assignment, and its rounds of balancing after each
 
 
 def surface_errors(surface: Surface, batch: Batch) -> dict[str, torch.Tensor]:
@@ -65,11 +65,12 @@ def assignment(costs: torch.Tensor) -> torch.Tensor:
 
     It is softassign (Gold and Rangarajan, 1996), since an exact solver cannot run on a GPU.
     """
-    plan = (-5 * costs).softmax(2)
-    for _ in range(_ROUNDS):
-        plan = plan**_SHARPENING + 1e-30
-        plan = plan / plan.sum(1, keepdim=True)
-        plan = plan / plan.sum(2, keepdim=True)
+    plan = (-8 * costs).softmax(2)
+    for _ in range(_SHARPENINGS):
+        plan = plan.square() + 1e-30  # any other power is many times slower
+        for _ in range(_ROUNDS):
+            plan = plan / plan.sum(1, keepdim=True)
+            plan = plan / plan.sum(2, keepdim=True)
     return plan.argmax(2)
 
 

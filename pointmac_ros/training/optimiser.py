@@ -22,12 +22,15 @@ _NOT_HIDDEN = ("decoder.queries", "decoder.place.weight", "decoder.unfold.2.weig
 class Muon(torch.optim.Optimizer):
     """Momentum, orthogonalised by Newton-Schulz iteration (Jordan et al., 2024).
 
-    Its updates and state are those of torch's. That one iterates in bfloat16, which takes longer
-    than all the rest of a step on a CPU without such instructions.
+    Its updates and state are those of torch's. That one always iterates in bfloat16, which takes
+    longer than all the rest of a step on a CPU without such instructions.
     """
 
-    def __init__(self, matrices: list[nn.Parameter], lr: float, weight_decay: float) -> None:
+    def __init__(
+        self, matrices: list[nn.Parameter], lr: float, weight_decay: float, bfloat16: bool = False
+    ) -> None:
         super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
+        self._dtype = torch.bfloat16 if bfloat16 else torch.float32
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -43,11 +46,11 @@ class Muon(torch.optim.Optimizer):
             gradients = [matrix.grad for matrix in matrices]
             buffers = [self.state[matrix]["momentum_buffer"] for matrix in matrices]
             torch._foreach_lerp_(buffers, gradients, 1 - _MOMENTUM)
-            updates = torch.stack(gradients).lerp(torch.stack(buffers), _MOMENTUM)
+            updates = torch.stack(gradients).lerp(torch.stack(buffers), _MOMENTUM).to(self._dtype)
             updates = _orthogonalised(updates.mT).mT if rows > columns else _orthogonalised(updates)
             rate = group["lr"] * max(rows / columns, 1) ** 0.5
             torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_sub_(matrices, updates.contiguous().unbind(), alpha=rate)
+            torch._foreach_sub_(matrices, updates.float().contiguous().unbind(), alpha=rate)
 
 
 def _orthogonalised(wide: torch.Tensor) -> torch.Tensor:
@@ -61,7 +64,7 @@ def _orthogonalised(wide: torch.Tensor) -> torch.Tensor:
 class Optimiser:
     """Meta-parameters join late and from scratch, so they have their own rates and schedule."""
 
-    def __init__(self, network: Network, recipe: Recipe) -> None:
+    def __init__(self, network: Network, recipe: Recipe, bfloat16: bool = False) -> None:
         self._recipe, rate = recipe, recipe.learning_rate
         self._parameters = {n: p for n, p in network.named_parameters() if p.requires_grad}
         meta = set(network.meta_parameters()) if isinstance(network, PointMAC) else set()
@@ -80,7 +83,7 @@ class Optimiser:
             torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=rest[0].is_cuda)
         ]
         if hidden:
-            self._optimisers.append(Muon(list(hidden.values()), rate, weight_decay=0.02))
+            self._optimisers.append(Muon([*hidden.values()], rate, 0.02, bfloat16))
         self._bad_steps = 0
         self._owner = {n: self._optimisers[n in hidden] for n in self._parameters}
         self._peaks = [(group, group["lr"]) for o in self._optimisers for group in o.param_groups]

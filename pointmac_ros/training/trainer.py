@@ -47,7 +47,7 @@ class Trainer:
             for weight in network.loss_weights():
                 weight.requires_grad_(run.recipe.calibrate)
         self._differentiate = Differentiator(self._network, machine.bfloat16)
-        self._optimiser = Optimiser(self._network, run.recipe)
+        self._optimiser = Optimiser(self._network, run.recipe, machine.bfloat16)
         self._optimiser.restore(optimiser_state)
         if self._step >= run.recipe.steps:
             log.info("%s has finished; raise --steps, or choose another --out", run.folder)

@@ -63,11 +63,12 @@ def test_soft_assignment_is_nearly_the_exact_one():
     assert np.mean([len(set(columns)) for columns in found]) > 58
 
 
-def test_muon_follows_torchs(device):
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_muon_follows_torchs(device, bfloat16):
     torch.manual_seed(0)
     shapes = [(64, 96), (96, 64), (64, 96)]
     ours, theirs = ([torch.zeros(shape, device=device) for shape in shapes] for _ in range(2))
-    optimisers = Muon(ours, 0.1, 0.02), torch.optim.Muon(theirs, 0.1, 0.02)
+    optimisers = Muon(ours, 0.1, 0.02, bfloat16), torch.optim.Muon(theirs, 0.1, 0.02)
     for _ in range(3):
         for scale, (a, b) in enumerate(zip(ours, theirs, strict=True)):
             a.grad = 10**scale * torch.randn_like(a)
