@@ -69,7 +69,7 @@ def lidar_view(shape: Shape, rng: Generator) -> tuple[Floats, Floats]:
     height = rng.uniform(1.4, 2.3) if shape.diagonal > 3 else rng.uniform(0.25, 1.9)
     elevation = np.arcsin(np.clip((height - shape.extent[2] / 2) / distance, -0.9, 0.9))
     origin = _viewpoint(shape, distance, elevation, rng)
-    if shape.diagonal > 3 and rng.random() < 0.3:  # traffic ahead shows only its back
+    if shape.diagonal > 3 and rng.random() < 0.4:  # traffic ahead shows only its back
         bearing = np.pi * (rng.integers(2) + 0.5 * (shape.extent[1] > shape.extent[0]))
         origin = _viewpoint(shape, distance, elevation, rng, bearing + rng.normal(0, 0.1))
     steps = np.radians([rng.choice([0.33, 0.4, 0.7, 1, 1.33, 2]), rng.uniform(0.1, 0.4)])
@@ -86,6 +86,12 @@ def lidar_view(shape: Shape, rng: Generator) -> tuple[Floats, Floats]:
     if shape.diagonal > 3 and rng.random() < 0.7:  # a vehicle's windows return little
         glass = (level > rng.uniform(0.58, 0.68)) & (level < 0.92)
         seen &= ~glass | (rng.random(seen.shape) < 0.2)
+        if rng.random() < 0.6:  # and some of that comes from the seats behind them
+            depth = rng.uniform(0.4, 1.8) + rng.choice([0, 0.8], seen.shape, p=[0.7, 0.3])
+            seats = points + rays * (depth + rng.normal(0, 0.06, seen.shape))[..., None]
+            inside = (np.abs(seats[..., :2]) < 0.38 * shape.extent[:2]).all(-1)
+            inside &= glass & (rng.random(seen.shape) < rng.uniform(0.4, 1))
+            points[inside] = seats[inside]
     if shape.diagonal > 3 and rng.random() < 0.25:  # a nearer car hides one end, up to its roof
         along = np.linspace(0, 1, seen.shape[1])[:: rng.choice([-1, 1])]
         seen &= (along > rng.uniform(0.2, 0.7)) | (level > rng.uniform(0.7, 1.2))

@@ -10,7 +10,8 @@ from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.shapes import Shape, join
 
 _SEGMENTS = 32
-_SLAB_RINGS = ((0, 0), (1, 0), (1, 1), (0, 1))
+_PRISM_RINGS = ((0, 0), (1, 0), (1, 1), (0, 1))
+_SQUARE = np.array([[-1.0, -1], [1, -1], [1, 1], [-1, 1]])
 
 
 def lathe(
@@ -34,9 +35,7 @@ def cuboid(x: float, y: float, z: float, power: float = 200) -> Shape:
 
 def slab(low: Sequence[float], high: Sequence[float]) -> Shape:
     """An exact box between two corners, of few triangles."""
-    square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
-    rings = [np.c_[0.5 + scale * (square - 0.5), np.full(4, z)] for scale, z in _SLAB_RINGS]
-    return _skin(np.array(rings)).scaled(np.subtract(high, low)).moved(low)
+    return _prism((_SQUARE + 1) / 2, 1).scaled(np.subtract(high, low)).moved(low)
 
 
 def arc(radius: float, sweep: float, thickness: Floats) -> Shape:
@@ -58,6 +57,21 @@ def _skin(rings: Floats) -> Shape:
 def _between(rng: Generator, low: float, high: float) -> float:
     """Log-uniform, as sizes are."""
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def _polygon(rng: Generator, corners: int, nearest: float) -> Floats:
+    """Corners (N, 2) anticlockwise round the origin, and from `nearest` to 1 away from it."""
+    angles = (np.arange(corners) + rng.uniform(-0.35, 0.35, corners)) * 2 * np.pi / corners
+    return rng.uniform(nearest, 1, (corners, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+
+
+def _prism(outline: Floats, height: float) -> Shape:
+    middle, count = outline.mean(0), len(outline)
+    rings = [
+        np.c_[middle + scale * (outline - middle), np.full(count, z * height)]
+        for scale, z in _PRISM_RINGS
+    ]
+    return _skin(np.array(rings))
 
 
 def _box(rng: Generator) -> Shape:
@@ -160,8 +174,7 @@ def _plate(rng: Generator) -> Shape:
 def _profile(rng: Generator) -> Shape:
     """Cut and printed parts: an extruded polygon, perhaps with a hole and bosses."""
     radius, corners = _between(rng, 0.03, 0.09), int(rng.integers(4, 10))
-    angles = (np.arange(corners) + rng.uniform(-0.35, 0.35, corners)) * 2 * np.pi / corners
-    outline = radius * rng.uniform(0.35, 1, (corners, 1)) * np.c_[np.cos(angles), np.sin(angles)]
+    outline = radius * _polygon(rng, corners, nearest=0.35)
     thickness, hole = radius * _between(rng, 0.06, 0.6), rng.uniform(0, 0.6) * (rng.random() < 0.5)
     rings = zip([hole, 1, 1, hole, hole], [0, 0, thickness, thickness, 0], strict=True)
     parts = [_skin(np.array([np.c_[scale * outline, np.full(corners, z)] for scale, z in rings]))]
@@ -170,6 +183,22 @@ def _profile(rng: Generator) -> Shape:
         boss = cuboid(width, width, thickness * rng.uniform(1.2, 2), rng.choice([2, 200]))
         parts.append(boss.moved([*(0.7 * corner), 0]))
     return join(parts)
+
+
+def _housing(rng: Generator) -> Shape:
+    """Milled and moulded parts: walls round a pocket, of which some are low or left out."""
+    radius, corners = _between(rng, 0.035, 0.1), int(rng.integers(5, 9))
+    outline = 0.7 * _SQUARE if rng.random() < 0.35 else _polygon(rng, corners, nearest=0.6)
+    outline = radius * outline * [1, rng.uniform(0.5, 1)]
+    pocket = outline * rng.uniform(0.35, 0.9)
+    pocket += rng.uniform(0, 0.6) * rng.choice(outline - pocket)
+    height = radius * _between(rng, 0.15, 0.8)
+    parts = [_prism(outline, height * rng.uniform(0.12, 0.5))]
+    for side in range(len(outline)):
+        if share := rng.choice([1, rng.uniform(0.5, 0.9), 0], p=[0.6, 0.25, 0.15]):
+            wall = np.array([outline[side - 1], outline[side], pocket[side], pocket[side - 1]])
+            parts.append(_prism(wall, share * height))
+    return join(parts).turned("x", np.pi * (rng.random() < 0.35))
 
 
 def _turned(rng: Generator) -> Shape:
@@ -282,17 +311,19 @@ def _car(rng: Generator) -> Shape:
     """From city cars to vans: cross-sections along a roofline, on four wheels."""
     length = float(np.clip(rng.normal(4.3, 0.6), 2.5, 5.8))
     width = 1.1 + 0.155 * length + rng.normal(0, 0.06)
-    tall = 1.4 + rng.exponential(0.18)
+    kind = rng.choice(["saloon", "hatchback", "van"], p=[0.35, 0.35, 0.3])
+    tall = 1.4 + rng.exponential(0.15) + 0.25 * (kind == "van")
     belt, floor, bonnet = (
         tall * rng.uniform(0.56, 0.68),
         rng.uniform(0.15, 0.25),
         rng.uniform(0.1, 0.3),
     )
-    boot = rng.uniform(0.1, 0.18) if rng.random() < 0.4 else 0.02
-    knots = [0, boot, boot + rng.uniform(0.05, 0.17), 0.84 - bonnet, 1 - bonnet, 0.97, 1]
+    boot = {"saloon": rng.uniform(0.1, 0.18), "hatchback": 0.02, "van": 0.003}[kind]
+    rear_window = rng.uniform(0.01, 0.06) if kind == "van" else rng.uniform(0.05, 0.17)
+    knots = [0, boot, boot + rear_window, 0.84 - bonnet, 1 - bonnet, 0.97, 1]
     along = (1 - np.cos(np.linspace(0, np.pi, 28))) / 2
     roof = np.interp(along, knots, [0.7 * belt, belt, tall, tall, belt, 0.8 * belt, 0.55 * belt])
-    half = width / 2 * (1 - 0.35 * np.abs(2 * along - 1) ** 10)
+    half = width / 2 * (1 - rng.uniform(0.15, 0.4) * np.abs(2 * along - 1) ** _between(rng, 8, 30))
     narrowing = 0.9 - 0.2 * np.clip((roof - belt) / (tall - belt), 0, 1)
     y = half[:, None] * np.c_[np.tile([0.93, 1, 0.98], (28, 1)), narrowing, 0.6 * narrowing]
     z = np.c_[
@@ -307,17 +338,18 @@ def _car(rng: Generator) -> Shape:
 
 
 MAKERS: dict[str, tuple[Callable[[Generator], Shape], float]] = {
-    "box": (_box, 0.15),
+    "box": (_box, 0.14),
     "can": (_can, 0.07),
     "bottle": (_bottle, 0.09),
-    "turned": (_turned, 0.09),
+    "turned": (_turned, 0.08),
     "bowl": (_bowl, 0.03),
     "mug": (_mug, 0.05),
     "produce": (_produce, 0.02),
-    "figure": (_figure, 0.1),
+    "figure": (_figure, 0.09),
     "tool": (_tool, 0.06),
     "plate": (_plate, 0.04),
-    "profile": (_profile, 0.07),
+    "profile": (_profile, 0.04),
+    "housing": (_housing, 0.06),
     "bracket": (_bracket, 0.03),
     "shaft": (_shaft, 0.02),
     "bin": (_bin, 0.03),

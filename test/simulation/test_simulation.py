@@ -41,6 +41,23 @@ def test_a_sensor_sees_the_near_side_of_the_surface(sensor):
         assert (points.mean(0) - [0, 0, 0.5]) @ (origin - [0, 0, 0.5]) > 0
 
 
+def test_a_lidar_sometimes_sees_into_a_vehicle_but_only_through_its_windows():
+    van, rng = cuboid(5, 2, 2), np.random.default_rng(0)
+    points = np.concatenate([lidar_view(van, rng)[0] for _ in range(40)])
+    inner = points[(np.abs(points - [0, 0, 1]) < [2.3, 0.8, 0.85]).all(1)]
+    assert 0.002 < len(inner) / len(points) < 0.1
+    assert np.quantile(inner[:, 2], 0.05) > 0.8
+
+
+def test_a_housing_has_a_pocket_and_a_floor():
+    for seed in range(10):
+        shape = upright_shape("housing", rng := np.random.default_rng(seed))
+        points = RayCaster([shape]).outer_surface(shape, 1024, rng)
+        levels = points[np.abs(points[:, 5]) > 0.99, 2] / shape.extent[2]
+        assert levels.min() < 0.01 and levels.max() > 0.99
+        assert np.mean(np.abs(levels - 0.5) < 0.45) > 0.03
+
+
 @pytest.mark.parametrize("family", MAKERS)
 def test_procedural_shapes_rest_on_the_floor_at_a_plausible_size(family):
     for seed in range(20):
