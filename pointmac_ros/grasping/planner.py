@@ -239,10 +239,12 @@ def _pinches(
     rng, obstacles = np.random.default_rng(0), np.concatenate([own[:, [0, 1, 2, 6]], others])
     if floor is None:  # then it is as low as anything surely is
         floor = np.append(up, -np.min(dots(obstacles[:, :3], up) + 2 * obstacles[:, 3]))
+    # A kernel cannot take a dataclass, but reads a record's fields by the same names.
+    (record,) = np.array([astuple(gripper)], [(name, float) for name in asdict(gripper)])
     rounds = []
     for count, wobble in _SEARCHES:
         poses = _pinch_poses(own[rng.integers(len(own), size=count)], up, gripper, wobble, rng)
-        widths, scores = _judge(poses, packed(own), packed(obstacles), packed(astuple(gripper)))
+        widths, scores = _judge(poses, packed(own), packed(obstacles), record)
         lever = lengths(np.cross(poses[:, :3, 3] - own[:, :3].mean(0), up)) / span(own[:, :3])
         scores *= np.exp(-(lever**2)) * (0.7 - 0.3 * dots(poses[:, :3, 2], up))
         rounds.append((poses, widths, scores * _stay_above(floor, poses, widths, gripper)))
@@ -288,9 +290,11 @@ def _local(pose: Floats, rows: Floats, i: int, first: Whole) -> tuple[float, flo
 
 
 @kernel
-def _judge(poses: Floats, own: Floats, obstacles: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+def _judge(
+    poses: Floats, own: Floats, obstacles: Floats, gripper: ParallelGripper
+) -> tuple[Floats, Floats]:
     """Centre each pose on what lies between its fingers. Gives its width, and its score or 0."""
-    opening, length, width, slack = sizes[0], sizes[1], sizes[2], sizes[7]
+    opening, length, width = gripper.opening, gripper.finger_length, gripper.finger_width
     widths, scores, held = np.zeros(len(poses)), np.zeros(len(poses)), np.empty((len(own), 7))
     for n in range(len(poses)):
         count, low, high = 0, np.inf, -np.inf
@@ -306,10 +310,10 @@ def _judge(poses: Floats, own: Floats, obstacles: Floats, sizes: Floats) -> tupl
             continue
         for axis in range(3):
             poses[n, axis, 3] += poses[n, axis, 1] * (low + high) / 2
-        widths[n] = min(high - low + 2 * slack, opening)
-        grip = _grip(held[:count], low, high, sizes[8])
+        widths[n] = min(high - low + 2 * gripper.slack, opening)
+        grip = _grip(held[:count], low, high, gripper.friction)
         if grip > 0:
-            scores[n] = grip * _room(poses[n], obstacles, len(own), widths[n], sizes)
+            scores[n] = grip * _room(poses[n], obstacles, len(own), widths[n], gripper)
     return widths, scores
 
 
@@ -336,18 +340,21 @@ def _grip(held: Floats, low: float, high: float, friction: float) -> float:
 
 
 @kernel
-def _room(pose: Floats, obstacles: Floats, own: int, opened: float, sizes: Floats) -> float:
+def _room(
+    pose: Floats, obstacles: Floats, own: int, opened: float, gripper: ParallelGripper
+) -> float:
     """0 if the fingers or the palm would hit a point on their way in, and 1 with room to spare."""
-    length, width, thickness, least = sizes[1], sizes[2], sizes[3], np.inf
+    length, width, thickness = gripper.finger_length, gripper.finger_width, gripper.finger_thickness
+    least = np.inf
     for i in range(len(obstacles)):
         x, y, z = _local(pose, obstacles, i, np.int64(0))
         inner = opened / 2 - abs(y) if i < own else -1.0  # only the object may be between them
         finger = max(abs(x) - width / 2, abs(y) - opened / 2 - thickness, inner, z)
-        palm = max(abs(x) - sizes[5] / 2, abs(y) - sizes[4] / 2, z + length)
+        palm = max(abs(x) - gripper.palm_thickness / 2, abs(y) - gripper.palm_width / 2, z + length)
         least = min(least, min(finger, palm) - min(obstacles[i, 3] / 2, 0.003))
-        if least < sizes[6]:
+        if least < gripper.clearance:
             return 0.0
-    return min(0.5 + (least - sizes[6]) / 0.008, 1.0)
+    return min(0.5 + (least - gripper.clearance) / 0.008, 1.0)
 
 
 def outline(grasp: Grasp, gripper: ParallelGripper | SuctionCup) -> Floats:
