@@ -175,9 +175,8 @@ def print_objects(objects: Sequence[FrameObject]) -> None:
     rows = [["object", "status", "measured", "inferred", "box (cm)", "uncertainty"]]
     for item in objects:
         result = item.completion
-        inferred = result.uncertainty[~result.observed]
-        counts = map(str, (result.observed.sum(), len(inferred)))
-        uncertainty = f"{1000 * inferred.mean():.1f} mm" if len(inferred) else "-"
+        counts = map(str, (result.observed.sum(), (~result.observed).sum()))
+        uncertainty = "-" if result.observed.all() else f"{1000 * result.mean_uncertainty:.1f} mm"
         uncertainty += ", mostly a guess" * result.is_guess
         rows.append(
             [str(item.id), str(result.status), *counts, centimetres(result.box.size), uncertainty]

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
+import numpy as np
+
 from pointmac_ros.completion.cluster import AdaptationState
 from pointmac_ros.geometry.arrays import Floats, Mask, lengths
 from pointmac_ros.geometry.boxes import Box, box_along, lengthwise
 from pointmac_ros.geometry.poses import Pose
 
-_GUESS = 0.045  # mean uncertainty of the inferred surface, over the diagonal of the box
+_GUESS = 0.045  # of the diagonal of the box
 
 
 class Status(str, Enum):
@@ -44,11 +46,16 @@ class Completion:
     """For this object's next `Cluster`."""
 
     @property
-    def is_guess(self) -> bool:
-        """Whether so much of the shape is so uncertain that it should not be acted on."""
+    def mean_uncertainty(self) -> float:
+        """Over the inferred surface, in metres; 0 if nothing was inferred."""
         inferred = self.uncertainty[~self.observed]
         # Each point stands for more surface the less sure it is, so its uncertainty is its weight.
-        return bool(inferred @ inferred > _GUESS * lengths(self.box.size) * inferred.sum())
+        return float(np.average(inferred, weights=inferred)) if inferred.any() else 0.0
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether so much of the shape is so uncertain that it should not be acted on."""
+        return bool(self.mean_uncertainty > _GUESS * lengths(self.box.size))
 
     def moved(self, pose: Pose) -> "Completion":
         points, normals = pose.apply(self.points), pose.turn(self.normals)

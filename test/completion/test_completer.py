@@ -1,5 +1,6 @@
 """The public interface, with the shipped weights."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -122,6 +123,14 @@ def test_a_glimpse_is_called_a_guess_and_a_plain_view_is_not(completer):
     results = completer.complete([glimpse_of(can()), cluster_of(block()), cluster_of(can())])
     assert [result.status for result in results] == 3 * ["completed"]
     assert [result.is_guess for result in results] == [True, False, False]
+
+
+def test_mean_uncertainty_weighs_inferred_points_by_their_own(completer):
+    (result,) = completer.complete([cluster_of(can())])
+    stated = np.array([0.5, 0.001, 0.003])
+    mixed = replace(result, observed=np.array([True, False, False]), uncertainty=stated)
+    assert mixed.mean_uncertainty == pytest.approx(0.0025)
+    assert result.where(result.observed).mean_uncertainty == 0
 
 
 def test_normals_point_outward_and_the_box_fits(completer):
