@@ -358,7 +358,7 @@ class Track:
             off[off] = self._views.recur(local[off], shape.spacing / 2, 1)
             lasting[lasting] = self._views.recur(local[lasting], shape.spacing / 2, FUSED_FRAMES)
         self._disowned = (self._disowned + 1) * shape.is_disowned(cluster, fit.pose.inverse())
-        disputed = shape.count_known(fit.nearest[off]) > _MOST_DISPUTED * len(off)
+        disputed = suspect and shape.count_known(fit.nearest[off]) > _MOST_DISPUTED * len(off)
         changed = disputed or unexplained or self._disowned > 2 * follows_on
         if changed and self.apart_at == now.stamp:
             return False
