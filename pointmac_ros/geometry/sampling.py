@@ -8,6 +8,8 @@ import torch
 from pointmac_ros.geometry.arrays import Floats, Ints, as_columns, packed
 from pointmac_ros.geometry.compiling import kernel
 
+GOLDEN = 0.6180339887
+
 # Gaps are kept as bits, by which floats that are not negative sort: integer maxima vectorise.
 _INFINITE = np.float32(np.inf).view(np.int32)
 _STRETCH = 256  # points whose widest gap is noted, so that only one stretch is searched for it
@@ -105,7 +107,7 @@ def subsample_indices(size: int, count: int) -> Ints:
 
 @lru_cache(maxsize=32)
 def _golden_steps(count: int) -> Floats:
-    return np.arange(count) * 0.6180339887 % 1
+    return np.arange(count) * GOLDEN % 1
 
 
 @kernel

@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 from pointmac_ros.geometry.neighbours import gather
+from pointmac_ros.geometry.sampling import GOLDEN
 from pointmac_ros.model.batch import Scans, Surface
 from pointmac_ros.model.config import ModelConfig
 from pointmac_ros.model.layers import (
@@ -28,7 +29,6 @@ CHANNELS = 7  # position, normal, log uncertainty
 REACH = 0.1  # of a correction or a patch, in object sizes
 TYPICAL_ERROR, WIDEST_LOG_ERROR = 0.02, 6
 SUREST = 0.3  # of the typical error; a patch gains few samples by being surer than that
-GOLDEN = 0.6180339887
 
 
 class Patches(NamedTuple):

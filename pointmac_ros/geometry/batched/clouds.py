@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pointmac_ros.geometry.neighbours import gather
+from pointmac_ros.geometry.sampling import GOLDEN
 
 ROUNDING = 2e-6
 """In object sizes: a margin that keeps a bound true in float64."""
@@ -38,7 +39,7 @@ class Clouds(NamedTuple):
         order = torch.arange(count, device=self.valid.device)
         totals = self.valid.cumsum(1)
         sizes = totals[:, -1:]
-        golden = (order.double() * 0.6180339887 % 1 * sizes).long()
+        golden = (order.double() * GOLDEN % 1 * sizes).long()
         valid = order < sizes
         ranks = torch.where(sizes > count, golden, order * valid)
         return Clouds(gather(self.points, _ranked_rows(totals, ranks)), valid)
@@ -105,10 +106,8 @@ def count_near(queries: Tensor, clouds: Clouds, radius: Tensor | float) -> Tenso
     return reduce_distances(queries, clouds, lambda squared: squared.lt_(limit).sum(-1))
 
 
-def enough_near(
-    queries: Clouds, clouds: Clouds, radius: Tensor | float, enough: Tensor | int
-) -> Tensor:
-    """Whether `count_near` reaches `enough`, one or (B, 1), where few queries fall short.
+def enough_near(queries: Clouds, clouds: Clouds, radius: float, enough: Tensor) -> Tensor:
+    """Whether `count_near` reaches `enough` (B, 1), where few queries fall short.
 
     It counts in full only for the quarter that have the fewest of every eighth point near them.
     """

@@ -7,9 +7,9 @@ import torch
 
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.geometry.compiling import Whole, loose_kernel
+from pointmac_ros.geometry.sampling import GOLDEN
 from pointmac_ros.model.decoder import (
     CHANNELS,
-    GOLDEN,
     REACH,
     SUREST,
     TERMS,
