@@ -89,7 +89,7 @@ def lidar_view(shape: Shape, rng: Generator) -> tuple[Floats, Floats]:
         if rng.random() < 0.6:  # and some of that comes from the seats behind them
             depth = rng.uniform(0.4, 1.8) + rng.choice([0, 0.8], seen.shape, p=[0.7, 0.3])
             seats = points + rays * (depth + rng.normal(0, 0.06, seen.shape))[..., None]
-            inside = (np.abs(seats[..., :2]) < 0.38 * shape.extent[:2]).all(-1)
+            inside = (np.abs(seats / shape.extent - [0, 0, 0.65]) < [0.35, 0.35, 0.3]).all(-1)
             inside &= glass & (rng.random(seen.shape) < rng.uniform(0.4, 1))
             points[inside] = seats[inside]
     if shape.diagonal > 3 and rng.random() < 0.25:  # a nearer car hides one end, up to its roof
