@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pointmac_ros.cli.tables import centimetres, print_table
+from pointmac_ros.completion.result import mean_over_surface
 from pointmac_ros.errors import InputError
 from pointmac_ros.files.job import Job
 from pointmac_ros.files.picture import apparent_up, write_picture
@@ -82,10 +83,13 @@ def _row(scene: Scene, reply: Reply) -> list[str]:
     row += [str(len(records) - len(inferred)), str(len(inferred))]
     row += [centimetres(size)]
     if not scene.surfaces:
-        return [*row, _millimetres(inferred["uncertainty"]) if len(inferred) else "-"]
+        uncertainty = mean_over_surface(inferred["uncertainty"])
+        return [*row, _millimetres(uncertainty) if len(inferred) else "-"]
     clouds = vectors(records[records["observed"] > 0]), vectors(records)
-    return row + [_millimetres(KDTree(cloud).query(scene.surfaces[label])[0]) for cloud in clouds]
+    return row + [
+        _millimetres(KDTree(cloud).query(scene.surfaces[label])[0].mean()) for cloud in clouds
+    ]
 
 
-def _millimetres(distances: Floats) -> str:
-    return f"{1000 * distances.mean():.1f} mm"
+def _millimetres(metres: float) -> str:
+    return f"{1000 * metres:.1f} mm"

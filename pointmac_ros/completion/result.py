@@ -48,9 +48,7 @@ class Completion:
     @property
     def mean_uncertainty(self) -> float:
         """Over the inferred surface, in metres; 0 if nothing was inferred."""
-        inferred = self.uncertainty[~self.observed]
-        # Each point stands for more surface the less sure it is, so its uncertainty is its weight.
-        return float(np.average(inferred, weights=inferred)) if inferred.any() else 0.0
+        return mean_over_surface(self.uncertainty[~self.observed])
 
     @property
     def is_guess(self) -> bool:
@@ -74,3 +72,8 @@ class Completion:
             uncertainty=self.uncertainty[kept],
             box=lengthwise(box_along(self.box.rotation, points, observed)),
         )
+
+
+def mean_over_surface(uncertainty: Floats) -> float:
+    """Of inferred points. Each stands for more surface the less sure it is, and weighs as much."""
+    return float(np.average(uncertainty, weights=uncertainty)) if uncertainty.any() else 0.0
