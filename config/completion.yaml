@@ -75,7 +75,7 @@
     surface_points: 4096
     # Sample more densely until an object has this many, unless it was seen from all sides.
     min_inferred_points: 0
-    # Drop inferred points that the sensor saw through. Turn it off for glass.
+    # Drop inferred points that the sensor saw through, or that lie inside a neighbour. Turn it off for glass.
     respect_free_space: true
     # Keep ids and shapes across frames. If false, an id is the label.
     tracking: true

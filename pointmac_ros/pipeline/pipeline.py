@@ -26,6 +26,7 @@ from pointmac_ros.pipeline.references import ReferenceFinder
 from pointmac_ros.pipeline.screening import carved, is_one_object, outside_neighbours
 from pointmac_ros.pipeline.segmentation.raw import segment
 from pointmac_ros.pipeline.settings import Settings, unknown_parameter
+from pointmac_ros.pipeline.tracking.track import Moment
 from pointmac_ros.pipeline.tracking.tracker import Tracker
 
 _SPARE = 0.02  # of the budget, for what no stage accounts for
@@ -103,7 +104,7 @@ class Pipeline:
             deadline = self._deadline(objects, start, settings)
 
             new = [item for item in objects if not (item.track and item.track.shape)]
-            self._complete_new(new, deadline, settings)
+            self._complete_new(new, _without(objects, new), deadline, settings)
             self._improve_kept(objects, deadline, settings)
             if self.recogniser:
                 self.recogniser.recognise(objects, deadline, self.tracker.now, settings)
@@ -139,7 +140,7 @@ class Pipeline:
         copies = [replace(item) for item in objects]
         with computing():
             deadline = self._deadline(copies, time.monotonic(), settings)
-            self._complete_new(copies, deadline, settings)
+            self._complete_new(copies, [], deadline, settings)
             if self.recogniser:
                 self.recogniser.recognise(copies, deadline, self.tracker.now, settings)
             self._adapt_to_lookalikes(copies, deadline, settings)
@@ -208,13 +209,19 @@ class Pipeline:
         return max(deadline, now + granted + passing) if granted >= one / 2 else deadline
 
     def _complete_new(
-        self, objects: list[FrameObject], deadline: float, settings: Settings
+        self,
+        objects: list[FrameObject],
+        kept: list[FrameObject],
+        deadline: float,
+        settings: Settings,
     ) -> None:
         """Those that have waited longest go first."""
         too_late = time.monotonic() >= deadline  # then all go out as measured anyway
         single = {o: o.cluster for o in objects if too_late or is_one_object(o.cluster)}
         clusters = [c.replace(priority=self._waited.get(o.id, 0)) for o, c in single.items()]
-        results = dict(zip(single, self._completions(clusters, deadline, settings), strict=True))
+        results = dict(
+            zip(single, self._completions(clusters, kept, deadline, settings), strict=True)
+        )
         for item in objects:
             result = results.get(item) or as_measured(item.cluster, Status.POOR_FIT)
             if item.track:
@@ -236,7 +243,10 @@ class Pipeline:
         while due and self.completer.seconds_for(len(due), steps if len(due) > 1 else 0) > left:
             due.pop()
         evidence = [track.evidence(item, self.tracker.now) for item, track in due]
-        results = self._completions([cluster for cluster, _ in evidence], deadline, settings)
+        others = _without(objects, (item for item, _ in due))
+        results = self._completions(
+            [cluster for cluster, _ in evidence], others, deadline, settings
+        )
         for (item, track), (_, views), result in zip(due, evidence, results, strict=True):
             steps = self.steps_for(settings, track.reference is not None)
             track.adopt(item, result, views, steps, self.tracker.now)
@@ -264,9 +274,9 @@ class Pipeline:
             else (item.cluster.replace(reference=reference), [])
             for item, reference in found.items()
         ]
-        others = [item.completion for item in objects if item.is_answered and item not in found]
+        others = _without(objects, found)
         results = self._completions(
-            [cluster for cluster, _ in evidence], deadline, settings, others
+            [cluster for cluster, _ in evidence], others, deadline, settings
         )
         for item, (_, views), result in zip(found, evidence, results, strict=True):
             if item.track:
@@ -277,10 +287,11 @@ class Pipeline:
     def _completions(
         self,
         clusters: list[Cluster],
+        others: list[FrameObject],
         deadline: float,
         settings: Settings,
-        neighbours: Sequence[Completion] = (),
     ) -> list[Completion]:
+        """`others` are the frame's remaining objects, whose room is taken."""
         if not clusters:
             return []
         completer, steps = self.completer, None if settings.steps < 0 else settings.steps
@@ -294,13 +305,28 @@ class Pipeline:
             results = list(self._progress(lazily, len(clusters)))
         else:
             results = completer.complete(clusters, steps)
-        return _carved(results, clusters, neighbours) if settings.respect_free_space else results
+        if not settings.respect_free_space:
+            return results
+        return _carved(results, clusters, [*_shapes_of(others, self.tracker.now)])
 
 
 def untracked_pipeline(completer: Completer, steps: int = -1) -> Pipeline:
     """For scoring and timing: each frame stands alone, and has no budget."""
     settings = Settings(tracking=False, budget_ms=0, threads=0, steps=steps)
     return Pipeline(settings, completer=completer)
+
+
+def _without(objects: list[FrameObject], chosen: Iterable[FrameObject]) -> list[FrameObject]:
+    left_out = set(chosen)
+    return [item for item in objects if item not in left_out]
+
+
+def _shapes_of(objects: list[FrameObject], now: Moment) -> Iterator[Completion]:
+    for item in objects:
+        if item.track and item.track.shape:
+            yield item.track.kept_completion(now)
+        elif item.is_answered:
+            yield item.completion
 
 
 def _carved(

@@ -200,7 +200,10 @@ class Settings:
         "Sample more densely until an object has this many, unless it was seen from all sides.",
     )
     respect_free_space: bool = _setting(
-        True, "Drop inferred points that the sensor saw through. Turn it off for glass.", live=True
+        True,
+        "Drop inferred points that the sensor saw through, or that lie inside a neighbour. "
+        "Turn it off for glass.",
+        live=True,
     )
     tracking: bool = _setting(
         True, "Keep ids and shapes across frames. If false, an id is the label.", live=True
