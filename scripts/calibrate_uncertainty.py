@@ -5,6 +5,7 @@ ones. Of those, 86% should lie within twice their uncertainty, as exponential er
 """
 
 import argparse
+import copy
 import math
 from pathlib import Path
 
@@ -32,6 +33,14 @@ def needed_factor(completer: Completer, scored: FrameSet) -> float:
     return float(np.quantile(np.concatenate(ratios), WITHIN)) / 2
 
 
+def scaled(network: StaticNetwork, factor: float) -> StaticNetwork:
+    network = copy.deepcopy(network)
+    # The constant term of each patch's last channel is the log of its uncertainty.
+    *_, bias = network.decoder.unfold.parameters()
+    bias.data.view(-1, TERMS, CHANNELS)[:, 0, -1] += math.log(factor)
+    return network
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("checkpoint", "pack", "out"):
@@ -39,12 +48,8 @@ def main() -> None:
     arguments = parser.parse_args()
     completer = Completer.load(arguments.checkpoint, "cpu")
     factor = needed_factor(completer, FrameSet(frames_of(Pack.load(arguments.pack), OBJECTS)))
-    network = completer.network
-    assert isinstance(network, StaticNetwork)  # since `load` refuses the PCN baseline
-    # The constant term of each patch's last channel is the log of its uncertainty.
-    *_, bias = network.decoder.unfold.parameters()
-    bias.data.view(-1, TERMS, CHANNELS)[:, 0, -1] += math.log(factor)
-    save_checkpoint(network, arguments.out)
+    assert isinstance(completer.network, StaticNetwork)  # since `load` refuses the PCN baseline
+    save_checkpoint(scaled(completer.network, factor), arguments.out)
     print(f"wrote {arguments.out}, with {factor:.2f} times the uncertainty")
 
 

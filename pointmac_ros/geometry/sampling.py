@@ -9,6 +9,7 @@ from pointmac_ros.geometry.arrays import Floats, Ints, as_columns, packed
 from pointmac_ros.geometry.compiling import kernel
 
 GOLDEN = 0.6180339887
+"""One over the golden ratio. Steps of it spread most evenly over a unit interval."""
 
 # Gaps are kept as bits, by which floats that are not negative sort: integer maxima vectorise.
 _INFINITE = np.float32(np.inf).view(np.int32)

@@ -11,6 +11,8 @@ from pointmac_ros.model.fused import activations, matrices
 from pointmac_ros.model.fused.adaptation import FusedAdaptation, FusedNetwork
 from pointmac_ros.model.fused.encoder import Scan
 from pointmac_ros.model.fused.patches import sample, sample_by_certainty
+from pointmac_ros.pipeline.clusters import find_objects
+from pointmac_ros.pipeline.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +69,19 @@ def test_each_step_is_the_one_that_autograd_takes(twins, shape, withheld):
         fused.step()
         offsets, found = plain.offsets, torch.from_numpy(fused.answer(guarded=False)[1])
         assert (found - offsets).norm() < 0.01 * (offsets - before).norm()
+
+
+@torch.no_grad()
+def test_both_read_the_frame_alike_and_it_changes_the_answer(twins):
+    from stage import CAN, CARTON, shoot
+
+    frame = shoot([CAN, CARTON.moved([0.1, 0.09, 0])]).frame()
+    scans, _ = normalise([sample_evenly(find_objects(frame, Settings())[0].cluster, 512)])
+    read, blind = (
+        twins[0](each).coefficients[0] for each in (scans, scans._replace(crop=0 * scans.crop))
+    )
+    np.testing.assert_allclose(fused_for(twins[1], scans).answer(guarded=False)[0], read, atol=2e-4)
+    assert (read - blind).abs().max() > 0.05
 
 
 def test_resting_changes_no_answer(twins):

@@ -63,19 +63,24 @@ def test_soft_assignment_is_nearly_the_exact_one():
     assert np.mean([len(set(columns)) for columns in found]) > 58
 
 
-@pytest.mark.parametrize("bfloat16", [False, True])
-def test_muon_follows_torchs(device, bfloat16):
+def test_muon_follows_torchs_in_either_precision(device):
     torch.manual_seed(0)
     shapes = [(64, 96), (96, 64), (64, 96)]
-    ours, theirs = ([torch.zeros(shape, device=device) for shape in shapes] for _ in range(2))
-    optimisers = Muon(ours, 0.1, 0.02, bfloat16), torch.optim.Muon(theirs, 0.1, 0.02)
+    full, half, theirs = ([torch.zeros(shape, device=device) for shape in shapes] for _ in range(3))
+    optimisers = (
+        Muon(full, 0.1, 0.02),
+        Muon(half, 0.1, 0.02, True),
+        torch.optim.Muon(theirs, 0.1, 0.02),
+    )
     for _ in range(3):
-        for scale, (a, b) in enumerate(zip(ours, theirs, strict=True)):
+        for scale, (a, b, c) in enumerate(zip(full, half, theirs, strict=True)):
             a.grad = 10**scale * torch.randn_like(a)
-            b.grad = a.grad.clone()
+            b.grad, c.grad = a.grad.clone(), a.grad.clone()
         for optimiser in optimisers:
             optimiser.step()
-    assert all((a - b).norm() < 0.03 * b.norm() for a, b in zip(ours, theirs, strict=True))
+    for a, b, c in zip(full, half, theirs, strict=True):
+        assert max((a - c).norm(), (b - c).norm()) < 0.03 * c.norm()
+        assert not torch.equal(a, b)
 
 
 class NumberedViews:
