@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from pointmac_ros.geometry.arrays import unit
 from pointmac_ros.geometry.depth_image import Camera
 from pointmac_ros.geometry.poses import Pose
+from pointmac_ros.pipeline.clusters import find_objects
 from pointmac_ros.pipeline.frame import Frame
 from pointmac_ros.pipeline.pipeline import Pipeline
 from pointmac_ros.pipeline.settings import Settings
@@ -57,6 +58,10 @@ def shoot(shapes, bearing=0.0, distance=0.7, elevation=30, target=(0, 0, 0.07), 
     depth = (hits.ranges * unit(rays)[:, 2] + noise).reshape(HEIGHT, WIDTH)
     mask = np.where(np.isfinite(hits.ranges), hits.shapes, 0).reshape(HEIGHT, WIDTH)
     return Shot(depth, mask.astype(np.int64), pose)
+
+
+def cluster_in(shot):
+    return find_objects(shot.frame(), Settings())[0].cluster
 
 
 def mislocated(pose, rng, metres=0.005, degrees=1.0):

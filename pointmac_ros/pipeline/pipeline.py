@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import fields, replace
 from itertools import chain
@@ -18,15 +18,16 @@ from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.errors import InputError
 from pointmac_ros.parts.library import Library
 from pointmac_ros.parts.part import KnownPart
+from pointmac_ros.pipeline.carving import carved_together, tracks_inside
 from pointmac_ros.pipeline.clusters import find_objects
 from pointmac_ros.pipeline.frame import Frame, FrameObject
 from pointmac_ros.pipeline.plausibility import warn_of_doubts
 from pointmac_ros.pipeline.recogniser import Recogniser
 from pointmac_ros.pipeline.references import ReferenceFinder
-from pointmac_ros.pipeline.screening import carved, is_one_object, outside_neighbours
+from pointmac_ros.pipeline.screening import is_one_object
 from pointmac_ros.pipeline.segmentation.raw import segment
 from pointmac_ros.pipeline.settings import Settings, unknown_parameter
-from pointmac_ros.pipeline.tracking.track import Moment
+from pointmac_ros.pipeline.tracking.track import shape_of
 from pointmac_ros.pipeline.tracking.tracker import Tracker
 
 _SPARE = 0.02  # of the budget, for what no stage accounts for
@@ -103,8 +104,7 @@ class Pipeline:
                 self.tracker.check_shapes(objects)
             deadline = self._deadline(objects, start, settings)
 
-            new = [item for item in objects if not (item.track and item.track.shape)]
-            self._complete_new(new, _without(objects, new), deadline, settings)
+            self._complete_new(objects, deadline, settings)
             self._improve_kept(objects, deadline, settings)
             if self.recogniser:
                 self.recogniser.recognise(objects, deadline, self.tracker.now, settings)
@@ -140,7 +140,7 @@ class Pipeline:
         copies = [replace(item) for item in objects]
         with computing():
             deadline = self._deadline(copies, time.monotonic(), settings)
-            self._complete_new(copies, [], deadline, settings)
+            self._complete_new(copies, deadline, settings)
             if self.recogniser:
                 self.recogniser.recognise(copies, deadline, self.tracker.now, settings)
             self._adapt_to_lookalikes(copies, deadline, settings)
@@ -209,27 +209,28 @@ class Pipeline:
         return max(deadline, now + granted + passing) if granted >= one / 2 else deadline
 
     def _complete_new(
-        self,
-        objects: list[FrameObject],
-        kept: list[FrameObject],
-        deadline: float,
-        settings: Settings,
+        self, objects: list[FrameObject], deadline: float, settings: Settings
     ) -> None:
-        """Those that have waited longest go first."""
+        """The objects without a shape. Those that have waited longest go first."""
+        new, now = [item for item in objects if not shape_of(item)], self.tracker.now
         too_late = time.monotonic() >= deadline  # then all go out as measured anyway
-        single = {o: o.cluster for o in objects if too_late or is_one_object(o.cluster)}
-        clusters = [c.replace(priority=self._waited.get(o.id, 0)) for o, c in single.items()]
-        results = dict(
-            zip(single, self._completions(clusters, kept, deadline, settings), strict=True)
-        )
-        for item in objects:
+        clusters = {
+            item: item.cluster.replace(priority=self._waited.get(item.id, 0))
+            for item in new
+            if too_late or is_one_object(item.cluster)
+        }
+        results = self._completions(clusters, objects, deadline, settings)
+        if settings.respect_free_space:
+            for track in tracks_inside(results.values(), objects, now):
+                track.mark_outdated()
+        for item in new:
             result = results.get(item) or as_measured(item.cluster, Status.POOR_FIT)
             if item.track:
                 steps = self.steps_for(settings, has_reference=False)
-                item.track.adopt(item, result, [], steps, self.tracker.now)
+                item.track.adopt(item, result, [], steps, now)
             else:
                 item.completion = result
-        late = (item.id for item in objects if item.completion.status is Status.OUT_OF_TIME)
+        late = (item.id for item in new if item.completion.status is Status.OUT_OF_TIME)
         self._waited = {id: self._waited.get(id, 0) + 1 for id in late}
 
     def _improve_kept(
@@ -242,14 +243,13 @@ class Pipeline:
         left = _IMPROVING * (deadline - time.monotonic())
         while due and self.completer.seconds_for(len(due), steps if len(due) > 1 else 0) > left:
             due.pop()
-        evidence = [track.evidence(item, self.tracker.now) for item, track in due]
-        others = _without(objects, (item for item, _ in due))
-        results = self._completions(
-            [cluster for cluster, _ in evidence], others, deadline, settings
-        )
-        for (item, track), (_, views), result in zip(due, evidence, results, strict=True):
+        evidence = {item: track.evidence(item, self.tracker.now) for item, track in due}
+        clusters = {item: cluster for item, (cluster, _) in evidence.items()}
+        results = self._completions(clusters, objects, deadline, settings)
+        for item, track in due:
+            _, views = evidence[item]
             steps = self.steps_for(settings, track.reference is not None)
-            track.adopt(item, result, views, steps, self.tracker.now)
+            track.adopt(item, results[item], views, steps, self.tracker.now)
 
     def _adapt_to_lookalikes(
         self, objects: list[FrameObject], deadline: float, settings: Settings
@@ -268,77 +268,51 @@ class Pipeline:
         )
         while settings.tracking and found and latest_start(len(found)) < time.monotonic():
             found.popitem()
-        evidence = [
-            item.track.evidence(item, now, fuse=not item.is_answered)
+        evidence = {
+            item: item.track.evidence(item, now, fuse=not item.is_answered)
             if item.track
             else (item.cluster.replace(reference=reference), [])
             for item, reference in found.items()
-        ]
-        others = _without(objects, found)
-        results = self._completions(
-            [cluster for cluster, _ in evidence], others, deadline, settings
-        )
-        for item, (_, views), result in zip(found, evidence, results, strict=True):
+        }
+        clusters = {item: cluster for item, (cluster, _) in evidence.items()}
+        results = self._completions(clusters, objects, deadline, settings)
+        for item, (_, views) in evidence.items():
             if item.track:
-                item.track.adopt(item, result, views, steps, now)
-            elif result.status is Status.COMPLETED:
-                item.completion = result
+                item.track.adopt(item, results[item], views, steps, now)
+            elif results[item].status is Status.COMPLETED:
+                item.completion = results[item]
 
     def _completions(
         self,
-        clusters: list[Cluster],
-        others: list[FrameObject],
+        due: Mapping[FrameObject, Cluster],
+        objects: list[FrameObject],
         deadline: float,
         settings: Settings,
-    ) -> list[Completion]:
-        """`others` are the frame's remaining objects, whose room is taken."""
-        if not clusters:
-            return []
+    ) -> dict[FrameObject, Completion]:
+        """`due` has some of the frame's `objects`, and what to complete each from."""
+        if not (clusters := list(due.values())):
+            return {}
         completer, steps = self.completer, None if settings.steps < 0 else settings.steps
         completer.limits = settings.limits
         if deadline < math.inf:
             left_ms = max(1000 * _COMPLETING * (deadline - time.monotonic()), 0)
-            results = completer.complete(clusters, steps, left_ms)
+            shapes = completer.complete(clusters, steps, left_ms)
         elif self._progress:
             batches = (clusters[at : at + _BATCH] for at in range(0, len(clusters), _BATCH))
             lazily = chain.from_iterable(completer.complete(batch, steps) for batch in batches)
-            results = list(self._progress(lazily, len(clusters)))
+            shapes = list(self._progress(lazily, len(clusters)))
         else:
-            results = completer.complete(clusters, steps)
+            shapes = completer.complete(clusters, steps)
+        results = dict(zip(due, shapes, strict=True))
         if not settings.respect_free_space:
             return results
-        return _carved(results, clusters, [*_shapes_of(others, self.tracker.now)])
+        return carved_together(results, objects, self.tracker.now)
 
 
 def untracked_pipeline(completer: Completer, steps: int = -1) -> Pipeline:
     """For scoring and timing: each frame stands alone, and has no budget."""
     settings = Settings(tracking=False, budget_ms=0, threads=0, steps=steps)
     return Pipeline(settings, completer=completer)
-
-
-def _without(objects: list[FrameObject], chosen: Iterable[FrameObject]) -> list[FrameObject]:
-    left_out = set(chosen)
-    return [item for item in objects if item not in left_out]
-
-
-def _shapes_of(objects: list[FrameObject], now: Moment) -> Iterator[Completion]:
-    for item in objects:
-        if item.track and item.track.shape:
-            yield item.track.kept_completion(now)
-        elif item.is_answered:
-            yield item.completion
-
-
-def _carved(
-    results: list[Completion], clusters: list[Cluster], neighbours: Sequence[Completion]
-) -> list[Completion]:
-    """Nothing is inferred in free space, or inside another of these objects."""
-    results = [
-        carved(result, cluster.free_space) if cluster.free_space else result
-        for result, cluster in zip(results, clusters, strict=True)
-    ]
-    whole = [result for result in (*results, *neighbours) if result.status is Status.COMPLETED]
-    return [outside_neighbours(r, [other for other in whole if other is not r]) for r in results]
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from pointmac_ros.completion.budget import Costs
-from pointmac_ros.completion.result import Status
 from pointmac_ros.errors import input_log
 from pointmac_ros.geometry.poses import Pose
 from pointmac_ros.parts.learning import improved, is_all_round, learned
@@ -14,7 +13,7 @@ from pointmac_ros.parts.recognition import Match, best_match, completed_by
 from pointmac_ros.parts.search import Candidate, Observation
 from pointmac_ros.pipeline.frame import FrameObject, Part
 from pointmac_ros.pipeline.settings import Settings
-from pointmac_ros.pipeline.tracking.track import Moment, Track
+from pointmac_ros.pipeline.tracking.track import Moment, Track, shape_in_frame, shape_of
 
 _LONGEST_WAIT = 10  # frames, after which one search runs even if it overruns the budget
 # In log odds.
@@ -55,7 +54,7 @@ class Recogniser:
 
     def _recognise(self, item: FrameObject, now: Moment, settings: Settings) -> None:
         track = item.track
-        seen = Observation(item.cluster, track.kept_completion(now) if track else item.completion)
+        seen = Observation(item.cluster, shape_in_frame(item, now))
         match = best_match(seen, self.library, self._hint(track, now))
         if track and settings.learn_parts and self._learn(track, seen, match, now):
             match = best_match(seen, self.library, self._hint(track, now))
@@ -104,6 +103,4 @@ class Recogniser:
 
 
 def _is_due(item: FrameObject) -> bool:
-    if item.track:
-        return item.track.shape is not None and not item.track.is_identified
-    return item.completion.status is Status.COMPLETED
+    return shape_of(item) is not None and not (item.track and item.track.is_identified)

@@ -9,12 +9,12 @@ from itertools import count
 from weakref import WeakKeyDictionary
 
 from pointmac_ros.completion.budget import Costs
-from pointmac_ros.completion.result import Completion, Status
+from pointmac_ros.completion.result import Completion
 from pointmac_ros.geometry.arrays import Floats
 from pointmac_ros.parts.lookalikes import Instance, find_reference
 from pointmac_ros.parts.search import Observation
 from pointmac_ros.pipeline.frame import FrameObject
-from pointmac_ros.pipeline.tracking.track import Moment
+from pointmac_ros.pipeline.tracking.track import Moment, shape_in_frame, shape_of
 
 
 @dataclass(eq=False)
@@ -47,7 +47,7 @@ class ReferenceFinder:
             if lookalikes:
                 if not self._has_time(deadline(len(found) + 1)):
                     break
-                whole = item.track.kept_completion(now) if item.track else item.completion
+                whole = shape_in_frame(item, now)
                 with self._costs.measuring("recognise", 1):
                     reference = find_reference(Observation(item.cluster, whole), lookalikes)
                 if reference is not None:
@@ -75,7 +75,7 @@ class ReferenceFinder:
 
     def _entries_of(self, objects: list[FrameObject], deadline: float) -> dict[FrameObject, _Entry]:
         """None while there is no time to describe every shape, or nothing to compare one with."""
-        shapes = {item: shape for item in objects if (shape := _shape_of(item))}
+        shapes = {item: shape for item in objects if (shape := shape_of(item))}
         for shape in shapes.values():
             if len(shapes) < 2 or not self._has_time(deadline):
                 return {}
@@ -97,13 +97,6 @@ def _by_gain(
             gain = entry.instance.doubt - lookalikes[0].doubt if lookalikes else math.inf
             due.append((gain, item, lookalikes))
     return [(item, lookalikes) for _, item, lookalikes in sorted(due, key=lambda row: -row[0])]
-
-
-def _shape_of(item: FrameObject) -> Completion | None:
-    """In any coordinates."""
-    if item.track:
-        return item.track.shape.completion if item.track.shape else None
-    return item.completion if item.completion.status is Status.COMPLETED else None
 
 
 def _seeks_reference(item: FrameObject, now: Moment) -> bool:

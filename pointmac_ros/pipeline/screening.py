@@ -1,14 +1,9 @@
-"""Clusters that are no single object, and inferred points where no surface can be."""
-
-import math
-from collections.abc import Sequence
+"""Clusters that are no single object."""
 
 import numpy as np
 
 from pointmac_ros.completion.cluster import Cluster
-from pointmac_ros.completion.result import Completion, Status
-from pointmac_ros.geometry.arrays import Floats, cross, dots, lengths, unit
-from pointmac_ros.geometry.boxes import Box
+from pointmac_ros.geometry.arrays import Floats, cross, lengths, unit
 from pointmac_ros.geometry.clouds import (
     ORIGIN,
     directions,
@@ -21,7 +16,6 @@ from pointmac_ros.geometry.free_space import FreeSpaceMap
 from pointmac_ros.geometry.planes import dominant_plane, heights
 from pointmac_ros.geometry.ranks import bounds
 from pointmac_ros.geometry.sampling import subsample
-from pointmac_ros.geometry.search import nearest_rows
 
 _SAMPLES = 1024
 _FEWEST = 40  # points; with fewer, any cluster is flat or has gaps
@@ -32,8 +26,6 @@ _LEAST_BACKDROP_ANGLE = 0.2  # RMS radius over range
 _STEEP = np.sin(np.radians(40))
 _LEAST_PART = 0.2  # of the points, on each side of a gap
 _LEAST_GAP = 0.12  # of the cluster's width
-_TOUCHING = 0.001  # metres
-_SQUARELY = 0.7  # the cosine to the normal; beside an open edge, nothing is inside
 
 
 def is_one_object(cluster: Cluster) -> bool:
@@ -110,36 +102,3 @@ def _stand_apart(points: Floats, bearings: Floats, free_space: FreeSpaceMap) -> 
     share = (middle - bearings[left]) / (bearings[right] - bearings[left])
     clearance = free_space.clearance(points[left] + share[:, None] * (points[right] - points[left]))
     return bool(np.sum(clearance > 0) > np.sum(clearance < 0))
-
-
-def carved(result: Completion, free_space: FreeSpaceMap) -> Completion:
-    """Less the inferred points that the sensor's rays passed through."""
-    if result.status is not Status.COMPLETED:
-        return result
-    inferred, kept = np.flatnonzero(~result.observed), result.observed.copy()
-    kept[inferred] = ~free_space.passes_through(result.points.take(inferred, axis=0))
-    return result.where(kept)
-
-
-def outside_neighbours(result: Completion, neighbours: Sequence[Completion]) -> Completion:
-    """Less the inferred points that lie behind a neighbour's surface, where that is surer."""
-    if result.status is not Status.COMPLETED:
-        return result
-    if not (near := [other for other in neighbours if _may_overlap(result.box, other.box)]):
-        return result
-    inferred, kept = np.flatnonzero(~result.observed), np.ones(len(result.points), bool)
-    points = result.points.take(inferred, axis=0)
-    for other in near:
-        if len(rows := inferred[other.box.contains(points)]):
-            closest = nearest_rows(result.points[rows], other.points)
-            offsets = other.points[closest] - result.points[rows]
-            depths = dots(offsets, other.normals[closest])
-            inside = depths > np.maximum(_SQUARELY * lengths(offsets), _TOUCHING)
-            kept[rows[inside & (other.uncertainty[closest] < result.uncertainty[rows])]] = False
-    return result.where(kept)
-
-
-def _may_overlap(a: Box, b: Box) -> bool:
-    """Whether their bounding spheres do. Lists are quicker than arrays for three numbers."""
-    diagonals = math.hypot(*a.size.tolist()) + math.hypot(*b.size.tolist())
-    return math.dist(a.center.tolist(), b.center.tolist()) <= diagonals / 2

@@ -11,8 +11,6 @@ from pointmac_ros.model.fused import activations, matrices
 from pointmac_ros.model.fused.adaptation import FusedAdaptation, FusedNetwork
 from pointmac_ros.model.fused.encoder import Scan
 from pointmac_ros.model.fused.patches import sample, sample_by_certainty
-from pointmac_ros.pipeline.clusters import find_objects
-from pointmac_ros.pipeline.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -73,10 +71,10 @@ def test_each_step_is_the_one_that_autograd_takes(twins, shape, withheld):
 
 @torch.no_grad()
 def test_both_read_the_frame_alike_and_it_changes_the_answer(twins):
-    from stage import CAN, CARTON, shoot
+    from stage import CAN, CARTON, cluster_in, shoot
 
-    frame = shoot([CAN, CARTON.moved([0.1, 0.09, 0])]).frame()
-    scans, _ = normalise([sample_evenly(find_objects(frame, Settings())[0].cluster, 512)])
+    cluster = cluster_in(shoot([CAN, CARTON.moved([0.1, 0.09, 0])]))
+    scans, _ = normalise([sample_evenly(cluster, 512)])
     read, blind = (
         twins[0](each).coefficients[0] for each in (scans, scans._replace(crop=0 * scans.crop))
     )

@@ -6,25 +6,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import ndimage
-from stage import CAN, CARTON, pipeline_with, shoot
+from stage import CAN, CARTON, cluster_in, pipeline_with, shoot
 
 from pointmac_ros import Completer
 from pointmac_ros.completion.preprocess import normalise, sample_evenly
 from pointmac_ros.geometry.shapes import join
 from pointmac_ros.model.batch import CROP_SIDE
-from pointmac_ros.pipeline.clusters import find_objects
-from pointmac_ros.pipeline.screening import outside_neighbours
-from pointmac_ros.pipeline.settings import Settings
+from pointmac_ros.pipeline.carving import outside_neighbours
 from pointmac_ros.simulation.procedural import cuboid
 from pointmac_ros.training.evaluation.frames import frames_of
 from pointmac_ros.training.evaluation.sets import FrameSet
 from pointmac_ros.training.pack import Pack
 
 ANTENNA = join([cuboid(0.06, 0.06, 0.05), cuboid(0.006, 0.006, 0.16)])
-
-
-def cluster_in(shot):
-    return find_objects(shot.frame(), Settings())[0].cluster
 
 
 @pytest.mark.parametrize("shape", [CAN, CARTON, ANTENNA])
@@ -77,6 +71,19 @@ def test_a_newcomer_is_not_inferred_inside_an_object_that_is_kept():
         )
         left[respect] = len(new.points) - len(outside_neighbours(new, [kept]).points)
     assert left[True] < left[False] / 5
+
+
+def test_a_kept_shape_gives_way_to_a_newcomer_that_is_surer():
+    slab, behind = cuboid(0.02, 0.1, 0.08), cuboid(0.1, 0.2, 0.16).moved([-0.061, 0, 0])
+    pipeline = pipeline_with()
+    for step in range(12):  # face on, so that its depth is a guess
+        pipeline.complete(shoot([slab], elevation=0, seed=step).frame(step / 10))
+    inside = []
+    for step in (12, 13):
+        frame = shoot([slab, behind], elevation=0, seed=step).frame(step / 10)
+        kept, new = (item.completion for item in pipeline.complete(frame))
+        inside.append(len(kept.points) - len(outside_neighbours(kept, [new]).points))
+    assert inside[1] < inside[0] / 5
 
 
 def test_the_shipped_uncertainty_is_calibrated_and_the_script_can_scale_it(completer):

@@ -7,8 +7,8 @@ from stage import CAMERA, CAN, HEIGHT, WIDTH, pipeline_with, shoot
 from pointmac_ros import Box, Completion, Status
 from pointmac_ros.geometry.arrays import lengths, unit
 from pointmac_ros.geometry.shapes import join
+from pointmac_ros.pipeline.carving import outside_neighbours
 from pointmac_ros.pipeline.frame import Frame
-from pointmac_ros.pipeline.screening import outside_neighbours
 from pointmac_ros.simulation.procedural import cuboid, upright_shape
 
 

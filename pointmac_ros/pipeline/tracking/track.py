@@ -155,7 +155,7 @@ class Track:
         cluster = item.cluster
         if self.shape is None:
             return cluster, []
-        to_frame = now.pose.inverse() @ self._pose
+        to_frame = self.to_frame(now)
         views = [
             self._views.fused() if fuse else _view_of(cluster, to_frame.inverse(), now.settings)
         ]
@@ -221,15 +221,18 @@ class Track:
         self._cut_short, self._recipe = result.steps < steps, _recipe_of(now.settings)
         self._retries = self._cut_short * (self._retries - 1 if in_vain else _MOST_RETRIES)
 
-    def kept_completion(self, now: Moment) -> Completion:
-        """In the frame, with the measured points of all its views."""
-        assert self.shape
-        return self.shape.completion.moved(now.pose.inverse() @ self._pose)
+    def mark_outdated(self) -> None:
+        """Have its shape completed again, in the next frame that has time."""
+        self._recipe = None
+
+    def to_frame(self, now: Moment) -> Pose:
+        """From the object's coordinates."""
+        return now.pose.inverse() @ self._pose
 
     def identify(
         self, item: FrameObject, result: Completion, part: Part | None, now: Moment
     ) -> None:
-        """Keep what the known parts made of its `kept_completion`."""
+        """Keep what the known parts made of its shape in the frame."""
         assert self.shape
         self._resting = None
         to_object, self.is_identified = self._pose.inverse() @ now.pose, True
@@ -243,11 +246,11 @@ class Track:
     def part_in_frame(self, now: Moment) -> Part | None:
         if not (self.part and self.shape):
             return None
-        return self.part._replace(pose=(now.pose.inverse() @ self._pose).matrix @ self.part.pose)
+        return self.part._replace(pose=self.to_frame(now).matrix @ self.part.pose)
 
     def view_origins(self, now: Moment) -> Floats:
         """From the object to where the sensor was for each of its views, in the frame's axes."""
-        return (now.pose.inverse() @ self._pose).turn(self._views.origins())
+        return self.to_frame(now).turn(self._views.origins())
 
     def is_undisturbed(self, now: Moment) -> bool:
         """Whether it has a cluster to itself, and has not moved since its first view."""
@@ -426,6 +429,21 @@ class Track:
         distance = float(lengths(sensor - self.centre))
         worst = float(np.hypot(_POSE_ERROR, _POSE_ERROR_PER_METRE * distance))
         return min(worst, 0.15 * max(float(lengths(sensor - earlier)) - 1e-6, 0))
+
+
+def shape_of(item: FrameObject) -> Completion | None:
+    """The object's whole shape, if it has one yet. A track keeps it in its own coordinates."""
+    if item.track:
+        return item.track.shape.completion if item.track.shape else None
+    is_whole = item.is_answered and item.completion.status is Status.COMPLETED
+    return item.completion if is_whole else None
+
+
+def shape_in_frame(item: FrameObject, now: Moment) -> Completion:
+    """Of an object that has one, with the measured points of all its views."""
+    shape = shape_of(item)
+    assert shape
+    return shape.moved(item.track.to_frame(now)) if item.track else shape
 
 
 def _is_same(a: Pose, b: Pose) -> bool:
