@@ -64,7 +64,10 @@ def tight_axes(points: Floats, frame: ObjectFrame, upright: bool) -> Floats:
     if upright:
         return frame.rotation @ _turn_tight(local, np.eye(3), STRAYS)
     starts = (np.linalg.eigh(local.T @ local)[1], np.eye(3))
-    return frame.rotation @ min((_tumble(local, s) for s in starts), key=partial(_bulk, local))
+    axes = min((_tumble(local, start) for start in starts), key=partial(_bulk, local))
+    # A box turned half round is as tight, so the frame decides which way its axes point.
+    first, second = (axis * np.sign(axis[np.abs(axis).argmax()]) for axis in axes.T[:2])
+    return frame.rotation @ np.array([first, second, cross(first, second)]).T
 
 
 def rough_box(points: Floats, up: Floats | None) -> Box:

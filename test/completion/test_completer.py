@@ -72,10 +72,9 @@ def test_results_follow_the_input_into_a_far_map_frame(completer, known):
     )
     assert_same_points(turn.inv().apply(there.points - shift), here.points)
     cosines = there.box.rotation.T @ turn.as_matrix() @ here.box.rotation
-    if len(there.points) == len(here.points):
-        np.testing.assert_allclose(cosines, np.eye(3), atol=1e-4)
-    else:  # other samples chose the axes, and a box turned half round is the same box
-        np.testing.assert_allclose(np.abs(cosines), np.eye(3), atol=0.02)
+    # If rounding tips a point out of a gap, other samples choose the axes.
+    same_samples = len(there.points) == len(here.points)
+    np.testing.assert_allclose(cosines, np.eye(3), atol=1e-4 if same_samples else 0.02)
     np.testing.assert_allclose(there.normals[:100], turn.apply(here.normals[:100]), atol=1e-3)
 
 
