@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from pointmac_ros.atomic import drafting
-from pointmac_ros.cli.tables import centimetres, print_table
+from pointmac_ros.cli.tables import centimetres, millimetres, print_table
 from pointmac_ros.completion.limits import MOST_POINTS
 from pointmac_ros.completion.result import Status
 from pointmac_ros.errors import InputError, in_options, one_line, printable, raise_if_interrupted
@@ -176,7 +176,7 @@ def print_objects(objects: Sequence[FrameObject]) -> None:
     for item in objects:
         result = item.completion
         counts = map(str, (result.observed.sum(), (~result.observed).sum()))
-        uncertainty = "-" if result.observed.all() else f"{1000 * result.mean_uncertainty:.1f} mm"
+        uncertainty = "-" if result.observed.all() else millimetres(result.mean_uncertainty)
         uncertainty += ", mostly a guess" * result.is_guess
         rows.append(
             [str(item.id), str(result.status), *counts, centimetres(result.box.size), uncertainty]

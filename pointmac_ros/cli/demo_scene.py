@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from pointmac_ros.cli.tables import centimetres, print_table
+from pointmac_ros.cli.tables import centimetres, millimetres, print_table
 from pointmac_ros.completion.result import mean_over_surface
 from pointmac_ros.errors import InputError
 from pointmac_ros.files.job import Job
@@ -84,12 +84,8 @@ def _row(scene: Scene, reply: Reply) -> list[str]:
     row += [centimetres(size)]
     if not scene.surfaces:
         uncertainty = mean_over_surface(inferred["uncertainty"])
-        return [*row, _millimetres(uncertainty) if len(inferred) else "-"]
+        return [*row, millimetres(uncertainty) if len(inferred) else "-"]
     clouds = vectors(records[records["observed"] > 0]), vectors(records)
     return row + [
-        _millimetres(KDTree(cloud).query(scene.surfaces[label])[0].mean()) for cloud in clouds
+        millimetres(KDTree(cloud).query(scene.surfaces[label])[0].mean()) for cloud in clouds
     ]
-
-
-def _millimetres(metres: float) -> str:
-    return f"{1000 * metres:.1f} mm"

@@ -13,6 +13,10 @@ def centimetres(size: Iterable[float]) -> str:
     return " × ".join(f"{100 * side:.0f}" for side in size)
 
 
+def millimetres(metres: float) -> str:
+    return f"{1000 * metres:.1f} mm"
+
+
 def print_figures(rows: Sequence[Mapping[str, str | float]]) -> None:
     names = list(dict.fromkeys(name for row in rows for name in row))
     if rows:

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scans import SENSOR, block, can, mean_distance, seen
+from scans import SENSOR, block, can, glimpse_of, mean_distance, seen
 
 from pointmac_ros.cli.main import main
+from pointmac_ros.completion.result import mean_over_surface
 from pointmac_ros.formats.clouds import read_scan, write_cloud
 from pointmac_ros.formats.records import vectors
 from pointmac_ros.formats.scan import Scan
@@ -62,6 +63,16 @@ def test_a_scene_with_its_table_picture_and_meshes(capsys):
     pixels = image.imread("new/out.png")[60:]
     left, right = np.array_split(pixels[..., 0] > pixels[..., 2] + 0.1, 2, axis=1)
     assert (left.sum(), right.sum() > 2000) == (0, True)
+
+
+def test_the_table_gives_each_uncertainty_and_marks_a_guess(capsys):
+    save_scene("scene.csv", seen(block()) - SENSOR, glimpse_of(can()).points - SENSOR)
+    assert complete("scene.csv", "-o", "out.npz", "--sensor", "0,0,0", "--ignore-labels", "-1") == 0
+    plain, guess = (row for row in capsys.readouterr().out.splitlines() if " completed " in row)
+    assert guess.endswith(" mm, mostly a guess") and plain.endswith(" mm")
+    result = np.load("out.npz")
+    stated = result["uncertainty"][(result["label"] == 0) & ~result["observed"]]
+    assert float(plain.split()[-2]) == pytest.approx(1000 * mean_over_surface(stated), abs=0.06)
 
 
 def test_a_flat_object_is_not_taken_for_a_table():
