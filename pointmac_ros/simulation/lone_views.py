@@ -77,7 +77,7 @@ def lidar_view(shape: Shape, rng: Generator) -> tuple[Floats, Floats]:
     seen = np.isfinite(ranges)
     noise = min(rng.uniform(0.004, 0.025), 0.015 * shape.diagonal)
     ranges = np.where(seen, ranges, distance) + rng.normal(0, noise, seen.shape)
-    points = origin + rays * ranges[..., None]
+    points: Floats = origin + rays * ranges[..., None]
 
     seen &= _unhidden(seen, rng) & (rng.random(seen.shape) > rng.uniform(0, 0.25))
     seen &= facing > rng.uniform(0, 0.15)
@@ -87,15 +87,20 @@ def lidar_view(shape: Shape, rng: Generator) -> tuple[Floats, Floats]:
         glass = (level > rng.uniform(0.58, 0.68)) & (level < 0.92)
         seen &= ~glass | (rng.random(seen.shape) < 0.2)
         if rng.random() < 0.6:  # and some of that comes from the seats behind them
-            depth = rng.uniform(0.4, 1.8) + rng.choice([0, 0.8], seen.shape, p=[0.7, 0.3])
-            seats = points + rays * (depth + rng.normal(0, 0.06, seen.shape))[..., None]
-            inside = (np.abs(seats / shape.extent - [0, 0, 0.65]) < [0.35, 0.35, 0.3]).all(-1)
-            inside &= glass & (rng.random(seen.shape) < rng.uniform(0.4, 1))
-            points[inside] = seats[inside]
+            points = _with_seats(points, rays, glass, shape, rng)
     if shape.diagonal > 3 and rng.random() < 0.25:  # a nearer car hides one end, up to its roof
         along = np.linspace(0, 1, seen.shape[1])[:: rng.choice([-1, 1])]
         seen &= (along > rng.uniform(0.2, 0.7)) | (level > rng.uniform(0.7, 1.2))
     return points[seen], origin
+
+
+def _with_seats(points: Floats, rays: Floats, glass: Mask, car: Shape, rng: Generator) -> Floats:
+    """Returns (H, W, 3), of which some go on through the glass to two rows of seats."""
+    depth = rng.uniform(0.4, 1.8) + rng.choice([0, 0.8], glass.shape, p=[0.7, 0.3])
+    seats = points + rays * (depth + rng.normal(0, 0.06, glass.shape))[..., None]
+    inside = (np.abs(seats / car.extent - [0, 0, 0.65]) < [0.35, 0.35, 0.3]).all(-1)
+    inside &= glass & (rng.random(glass.shape) < rng.uniform(0.4, 1))
+    return np.where(inside[..., None], seats, points)
 
 
 def _viewpoint(

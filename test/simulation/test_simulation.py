@@ -49,6 +49,16 @@ def test_a_lidar_sometimes_sees_into_a_vehicle_but_only_through_its_windows():
     assert np.quantile(inner[:, 2], 0.05) > 0.8
 
 
+def test_a_vehicle_is_often_seen_end_on_and_often_has_one_end_hidden():
+    van, rng = cuboid(5, 2, 2), np.random.default_rng(0)
+    views = [lidar_view(van, rng) for _ in range(200)]
+    end_on = [abs(origin[1]) < 0.2 * abs(origin[0]) for _, origin in views]
+    assert 0.35 < np.mean(end_on) < 0.6  # against an eighth, from any bearing alike
+    sides = [points for points, origin in views if abs(origin[1]) > abs(origin[0])]
+    lengths = [np.ptp(points[points[:, 2] < 1.1, 0]) for points in sides if len(points) > 100]
+    assert 0.2 < np.mean(np.array(lengths) < 4) < 0.5
+
+
 def test_a_housing_has_a_pocket_and_a_floor():
     for seed in range(10):
         shape = upright_shape("housing", rng := np.random.default_rng(seed))
