@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,10 @@ class ParallelGripper:
     """By which each finger opens beyond the object."""
     friction: float = 0.8
     """The pads' coefficient. Under 1, no right-angled corner can be pinched."""
+
+
+_GripperRecord = Any
+"""A `ParallelGripper`'s fields as a NumPy record, since a kernel cannot take a dataclass."""
 
 
 @dataclass(frozen=True)
@@ -239,7 +243,6 @@ def _pinches(
     rng, obstacles = np.random.default_rng(0), np.concatenate([own[:, [0, 1, 2, 6]], others])
     if floor is None:  # then it is as low as anything surely is
         floor = np.append(up, -np.min(dots(obstacles[:, :3], up) + 2 * obstacles[:, 3]))
-    # A kernel cannot take a dataclass, but reads a record's fields by the same names.
     (record,) = np.array([astuple(gripper)], [(name, float) for name in asdict(gripper)])
     rounds = []
     for count, wobble in _SEARCHES:
@@ -291,7 +294,7 @@ def _local(pose: Floats, rows: Floats, i: int, first: Whole) -> tuple[float, flo
 
 @kernel
 def _judge(
-    poses: Floats, own: Floats, obstacles: Floats, gripper: ParallelGripper
+    poses: Floats, own: Floats, obstacles: Floats, gripper: _GripperRecord
 ) -> tuple[Floats, Floats]:
     """Centre each pose on what lies between its fingers. Gives its width, and its score or 0."""
     opening, length, width = gripper.opening, gripper.finger_length, gripper.finger_width
@@ -341,7 +344,7 @@ def _grip(held: Floats, low: float, high: float, friction: float) -> float:
 
 @kernel
 def _room(
-    pose: Floats, obstacles: Floats, own: int, opened: float, gripper: ParallelGripper
+    pose: Floats, obstacles: Floats, own: int, opened: float, gripper: _GripperRecord
 ) -> float:
     """0 if the fingers or the palm would hit a point on their way in, and 1 with room to spare."""
     length, width, thickness = gripper.finger_length, gripper.finger_width, gripper.finger_thickness

@@ -81,7 +81,7 @@ class Trunk(nn.Module):
         count = self.config.tokens
         centres = scans.points[:, :count]
         each = self.point((members - centres[:, :, None]) / NEIGHBOURHOOD).movedim(-1, 1)
-        # As `max` over the members, which is many times slower on a CPU.
+        # As `max` over the members, whose forward pass is many times slower on a CPU.
         shapes = functional.max_pool2d(each, (1, self.config.neighbours))[..., 0].mT
         heights = scans.heights(centres)
         context = self.context(

@@ -83,7 +83,8 @@ class Optimiser:
             torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=rest[0].is_cuda)
         ]
         if hidden:
-            self._optimisers.append(Muon([*hidden.values()], rate, 0.02, bfloat16))
+            muon = Muon([*hidden.values()], rate, weight_decay=0.02, bfloat16=bfloat16)
+            self._optimisers.append(muon)
         self._bad_steps = 0
         self._owner = {n: self._optimisers[n in hidden] for n in self._parameters}
         self._peaks = [(group, group["lr"]) for o in self._optimisers for group in o.param_groups]
