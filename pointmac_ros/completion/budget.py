@@ -16,12 +16,13 @@ Stage = Literal[
     "postprocess",
     "pass",
     "recognise",
+    "carve",
     "track",
     "publish",
 ]
 """`sample` is the part of a batch's preprocessing that a device takes over. `output` fetches a
 batch's surfaces, with the device's part of postprocessing. `pass` answers an object as measured.
-The last three follow the completer's own stages."""
+The last four follow the completer's own stages."""
 
 _SMOOTHING = 0.15
 _WORST_SURPRISE = 3.0  # times the estimate: the most that one measurement counts

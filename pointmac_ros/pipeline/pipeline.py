@@ -18,7 +18,7 @@ from pointmac_ros.completion.result import Completion, Status
 from pointmac_ros.errors import InputError
 from pointmac_ros.parts.library import Library
 from pointmac_ros.parts.part import KnownPart
-from pointmac_ros.pipeline.carving import carved_together, tracks_inside
+from pointmac_ros.pipeline.carving import OverlapRemover, carved_together
 from pointmac_ros.pipeline.clusters import find_objects
 from pointmac_ros.pipeline.frame import Frame, FrameObject
 from pointmac_ros.pipeline.plausibility import warn_of_doubts
@@ -59,7 +59,8 @@ class Pipeline:
         self.recogniser = recogniser or (Recogniser.load(settings) if settings.parts else None)
         self._waited: dict[int, int] = {}
         """By id, for how many frames in a row there has been no time for an object."""
-        self._closing_work, self._references = 1.0, ReferenceFinder()
+        self._closing_work = 1.0
+        self._references, self._overlaps = ReferenceFinder(), OverlapRemover()
 
     @classmethod
     def load(cls, **parameters: Any) -> "Pipeline":
@@ -109,6 +110,7 @@ class Pipeline:
             if self.recogniser:
                 self.recogniser.recognise(objects, deadline, self.tracker.now, settings)
             self._adapt_to_lookalikes(objects, deadline, settings)
+            self._remove_overlaps(objects, deadline, settings)
 
             with self.completer.costs.measuring("track", self._closing_work):
                 self.tracker.answer(objects)
@@ -144,6 +146,7 @@ class Pipeline:
             if self.recogniser:
                 self.recogniser.recognise(copies, deadline, self.tracker.now, settings)
             self._adapt_to_lookalikes(copies, deadline, settings)
+            self._remove_overlaps(copies, deadline, settings)
         return copies
 
     def warm_up(self) -> None:
@@ -220,9 +223,6 @@ class Pipeline:
             if too_late or is_one_object(item.cluster)
         }
         results = self._completions(clusters, objects, deadline, settings)
-        if settings.respect_free_space:
-            for track in tracks_inside(results.values(), objects, now):
-                track.mark_outdated()
         for item in new:
             result = results.get(item) or as_measured(item.cluster, Status.POOR_FIT)
             if item.track:
@@ -281,6 +281,12 @@ class Pipeline:
                 item.track.adopt(item, results[item], views, steps, now)
             elif results[item].status is Status.COMPLETED:
                 item.completion = results[item]
+
+    def _remove_overlaps(
+        self, objects: list[FrameObject], deadline: float, settings: Settings
+    ) -> None:
+        if settings.respect_free_space:
+            self._overlaps.remove(objects, deadline, self.tracker.now)
 
     def _completions(
         self,

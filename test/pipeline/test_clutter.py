@@ -6,19 +6,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import ndimage
-from stage import CAN, CARTON, cluster_in, pipeline_with, shoot
+from stage import CAN, CARTON, cluster_in, pipeline_with, shoot, surface_of
 
 from pointmac_ros import Completer
 from pointmac_ros.completion.preprocess import normalise, sample_evenly
 from pointmac_ros.geometry.shapes import join
 from pointmac_ros.model.batch import CROP_SIDE
-from pointmac_ros.pipeline.carving import outside_neighbours
+from pointmac_ros.pipeline.carving import OverlapRemover, outside_neighbours
+from pointmac_ros.pipeline.tracking.track import shape_of
 from pointmac_ros.simulation.procedural import cuboid
 from pointmac_ros.training.evaluation.frames import frames_of
 from pointmac_ros.training.evaluation.sets import FrameSet
 from pointmac_ros.training.pack import Pack
 
 ANTENNA = join([cuboid(0.06, 0.06, 0.05), cuboid(0.006, 0.006, 0.16)])
+# Seen face on, the slab hides how thin it is.
+SLAB, BEHIND = cuboid(0.02, 0.1, 0.08), cuboid(0.1, 0.2, 0.16).moved([-0.061, 0, 0])
 
 
 @pytest.mark.parametrize("shape", [CAN, CARTON, ANTENNA])
@@ -31,6 +34,19 @@ def test_cleaning_a_mask_keeps_edges_and_thin_parts_and_drops_bleed(shape, growt
     for lowest in (0.015, 0.4 * shape.extent[2]):
         assert np.sum(kept[:, 2] > lowest) > 0.95 * np.sum(exact[:, 2] > lowest)
     assert (np.abs(kept[:, :2]) < shape.extent[:2] / 2 + 0.01).all()
+
+
+@pytest.mark.parametrize("blending", [0, 1])
+def test_cleaning_a_mask_drops_bleed_onto_a_neighbour_and_the_veil_between(blending):
+    shot = shoot([CAN, cuboid(0.05, 0.3, 0.25).moved([-0.12, 0, 0])], elevation=15)
+    depth = ndimage.uniform_filter(np.minimum(shot.depth, 2), 1 + 2 * blending)
+    mask = np.where(ndimage.binary_dilation(shot.mask == 1, iterations=2), 1, shot.mask)
+    shot = shot._replace(depth=depth, mask=mask)
+    masked = shot.pose.apply(shot.frame().data.points(np.flatnonzero(mask == 1)))
+    kept = shot.pose.apply(cluster_in(shot).points)
+    astray, left = (np.hypot(*points[:, :2].T) > 0.05 for points in (masked, kept))
+    assert left.sum() < 0.02 * astray.sum()
+    assert len(kept) > 0.8 * np.sum(~astray)
 
 
 def test_the_crop_shows_the_object_an_occluder_and_the_table_where_they_are():
@@ -73,17 +89,46 @@ def test_a_newcomer_is_not_inferred_inside_an_object_that_is_kept():
     assert left[True] < left[False] / 5
 
 
-def test_a_kept_shape_gives_way_to_a_newcomer_that_is_surer():
-    slab, behind = cuboid(0.02, 0.1, 0.08), cuboid(0.1, 0.2, 0.16).moved([-0.061, 0, 0])
-    pipeline = pipeline_with()
-    for step in range(12):  # face on, so that its depth is a guess
-        pipeline.complete(shoot([slab], elevation=0, seed=step).frame(step / 10))
-    inside = []
-    for step in (12, 13):
-        frame = shoot([slab, behind], elevation=0, seed=step).frame(step / 10)
-        kept, new = (item.completion for item in pipeline.complete(frame))
-        inside.append(len(kept.points) - len(outside_neighbours(kept, [new]).points))
-    assert inside[1] < inside[0] / 5
+def share_inside(shape, other):
+    """Of its inferred points."""
+    left = outside_neighbours(shape, [other])
+    return (len(shape.points) - len(left.points)) / np.sum(~shape.observed)
+
+
+@pytest.mark.parametrize("respect", [False, True])
+@pytest.mark.parametrize("slides", [False, True])
+def test_a_kept_shape_gives_way_to_a_surer_one_that_appears_or_slides_there(respect, slides):
+    scenes = [[SLAB], [SLAB, BEHIND]]
+    if slides:
+        scenes = [[SLAB, BEHIND.moved([-0.01 * max(n, 0), 0, 0])] for n in range(6, -8, -1)]
+    pipeline = pipeline_with(respect_free_space=respect)
+    for step, shapes in enumerate(11 * scenes[:1] + scenes):
+        objects = pipeline.complete(shoot(shapes, elevation=0, seed=step).frame(step / 10))
+    assert (share_inside(*(item.completion for item in objects)) <= 0.02) == respect
+
+
+def test_overlaps_wait_for_a_frame_with_time_and_are_removed_once():
+    pipeline, remover = pipeline_with(respect_free_space=False), OverlapRemover()
+    for step in range(13):
+        shot = shoot([SLAB, BEHIND][: 1 + (step == 12)], elevation=0, seed=step)
+        objects = pipeline.complete(shot.frame(step / 10))
+    shapes = [shape_of(objects[0])]
+    for deadline in (0, np.inf, np.inf):
+        remover.remove(objects, deadline, pipeline.tracker.now)
+        shapes.append(shape_of(objects[0]))
+    assert shapes[0] is shapes[1] and shapes[2] is shapes[3]
+    assert len(shapes[2].points) < len(shapes[1].points)
+    assert shapes[2].observed.sum() == shapes[1].observed.sum()
+
+
+def test_without_tracking_a_shape_gives_way_to_a_known_part(tmp_path):
+    np.save(tmp_path / "block.npy", surface_of(BEHIND))
+    pipeline = pipeline_with(tracking=False, parts=str(tmp_path))
+    (slab,) = pipeline.complete(shoot([SLAB], elevation=0).frame())
+    _, block = pipeline.complete(shoot([SLAB, BEHIND], elevation=0).frame())
+    assert block.part and share_inside(slab.completion, block.completion) > 0.02
+    OverlapRemover().remove([slab, block], np.inf, pipeline.tracker.now)
+    assert share_inside(slab.completion, block.completion) == 0
 
 
 def test_the_shipped_uncertainty_is_calibrated_and_the_script_can_scale_it(completer):

@@ -105,6 +105,12 @@ class Track:
         """Whether its present shape has been compared with the known parts."""
         self.reference: Floats | None = None
         """A lookalike's surface, in the object's coordinates."""
+        self.room_changed = False
+        """Whether its shape or its place is new since it was compared with its neighbours."""
+
+    @property
+    def is_at_rest(self) -> bool:
+        return self.frames >= self._rests_from
 
     def predicted(self, seconds: float) -> tuple[Floats, float]:
         """How far it will have moved so much later, and the standard deviation of that."""
@@ -212,7 +218,7 @@ class Track:
             self._rest_error = 0.0
             self._rest, self._first_sensor = self._pose, now.pose.apply(_sensor_of(item.cluster))
         self.shape, self._outgrown = self._kept(result, item, views[0], now), False
-        self.completed_at, self.is_identified = now.stamp, False
+        self.completed_at, self.is_identified, self.room_changed = now.stamp, False, True
         if item.is_answered:
             item.completion = result
         self._views.keep_side(views[0], now.settings.max_views)
@@ -221,27 +227,26 @@ class Track:
         self._cut_short, self._recipe = result.steps < steps, _recipe_of(now.settings)
         self._retries = self._cut_short * (self._retries - 1 if in_vain else _MOST_RETRIES)
 
-    def mark_outdated(self) -> None:
-        """Have its shape completed again, in the next frame that has time."""
-        self._recipe = None
-
     def to_frame(self, now: Moment) -> Pose:
         """From the object's coordinates."""
         return now.pose.inverse() @ self._pose
 
+    def reshape(self, item: FrameObject, result: Completion, now: Moment) -> None:
+        """Keep what was made of its shape in the frame."""
+        assert self.shape
+        before = self.to_frame(now).rotation @ self.shape.completion.box.rotation
+        result = replace(result, box=steadied(result, before, item.cluster.vertical is not None))
+        self.shape, self._resting = self._kept(result, item, self._views.recent[-1], now), None
+        if item.is_answered:
+            item.completion = result
+
     def identify(
         self, item: FrameObject, result: Completion, part: Part | None, now: Moment
     ) -> None:
-        """Keep what the known parts made of its shape in the frame."""
-        assert self.shape
-        self._resting = None
-        to_object, self.is_identified = self._pose.inverse() @ now.pose, True
-        before = to_object.inverse().rotation @ self.shape.completion.box.rotation
-        result = replace(result, box=steadied(result, before, item.cluster.vertical is not None))
-        self.shape = self._kept(result, item, self._views.recent[-1], now)
-        self.part = part and part._replace(pose=to_object.matrix @ part.pose)
-        if item.is_answered:
-            item.completion = result
+        """Keep what the known parts made of its shape."""
+        self.reshape(item, result, now)
+        self.part = part and part._replace(pose=self.to_frame(now).inverse().matrix @ part.pose)
+        self.is_identified = self.room_changed = True
 
     def part_in_frame(self, now: Moment) -> Part | None:
         if not (self.part and self.shape):
@@ -278,7 +283,7 @@ class Track:
                 carve=settings.respect_free_space,
                 limit=settings.measured_points,
             )
-        if now.is_steady and self.frames >= self._rests_from:
+        if now.is_steady and self.is_at_rest:
             self._resting = RestingAnswer(item.completion, self.shape, to_object, cluster.points)
 
     def update(self, item: FrameObject, now: Moment) -> None:
@@ -375,7 +380,7 @@ class Track:
         if suspect or self._disowned or off.mean() > MOST_NOVEL:
             self._rests_from = max(self._rests_from, self.frames + 1)
         if moved:  # a slow object does not pass the noise in every frame
-            self._rests_from = self.frames + 4
+            self._rests_from, self.room_changed = self.frames + 4, True
         return True
 
     def _locate(
