@@ -7,13 +7,15 @@ from scans import mean_distance
 
 from pointmac_ros import InputError
 from pointmac_ros.geometry.depth_image import Camera, DepthImage
-from pointmac_ros.geometry.poses import looking_at
+from pointmac_ros.geometry.poses import Pose, looking_at, rotation_about
+from pointmac_ros.geometry.search import distances_to
 from pointmac_ros.geometry.shapes import Shape, join
 from pointmac_ros.simulation.lone_views import depth_view, lidar_view
+from pointmac_ros.simulation.physics import settle
 from pointmac_ros.simulation.procedural import MAKERS, cuboid, upright_shape
 from pointmac_ros.simulation.raycasting import RayCaster
 from pointmac_ros.simulation.rendering import render
-from pointmac_ros.simulation.scenes import arrange
+from pointmac_ros.simulation.scenes import arrange, table
 from pointmac_ros.training.meshes import family_of, held_out, read_meshes
 from pointmac_ros.training.shards import specimen_of
 
@@ -164,4 +166,24 @@ def test_objects_settle_on_what_is_under_them(kind):
     rng = np.random.default_rng(0)
     scene = arrange(kind, lambda: specimen_of(upright_shape("box", rng), rng), rng)
     lowest = [item.shape.vertices[:, 2].min() for item in scene.objects]
-    assert (len(lowest) > 3, -0.01 < min(lowest) < 0.005) == (True, True)
+    assert len(lowest) > 3 and min(lowest) > -0.01
+    surfaces = [item.surface()[0] for item in scene.objects]
+    raised = [n for n, height in enumerate(lowest) if height > 0.005]
+    assert bool(raised) == (kind not in ("table", "shelf"))
+    for n in raised:
+        others = np.concatenate(surfaces[:n] + surfaces[n + 1 :])
+        assert distances_to(surfaces[n], others).min() < 0.005
+
+
+def test_a_tilted_block_that_is_dropped_comes_to_lie_flat_on_the_one_under_it():
+    pytest.importorskip("mujoco", reason="settling scenes needs the physics extra")
+    shapes = [cuboid(0.2, 0.2, 0.05), cuboid(0.08, 0.06, 0.02)]
+    dropped = Pose(rotation_about(np.array([1.0, 0, 0]), 0.4), np.array([0, 0, 0.12]))
+    _, pose = settle(shapes, [Pose(), dropped], [table(1.0)], False)
+    heights = pose.apply(shapes[1].vertices)[:, 2]
+    assert [heights.min(), heights.max()] == pytest.approx([0.05, 0.07], abs=0.002)
+
+
+def test_some_plates_are_thin():
+    plates = [upright_shape("plate", np.random.default_rng(seed)) for seed in range(40)]
+    assert np.mean([plate.extent.min() < 0.003 for plate in plates]) > 0.1
