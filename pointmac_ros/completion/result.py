@@ -52,7 +52,7 @@ class Completion:
 
     @property
     def is_guess(self) -> bool:
-        """Whether so much of the shape is so uncertain that it should not be acted on."""
+        """Whether so much of the shape is so uncertain that it should not be relied on."""
         return bool(self.mean_uncertainty > _GUESS * lengths(self.box.size))
 
     def moved(self, pose: Pose) -> "Completion":
