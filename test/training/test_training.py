@@ -193,7 +193,7 @@ def test_a_mistyped_folder_leaves_nothing_behind(tmp_path, capsys):
     assert not list(tmp_path.iterdir())
 
 
-def test_training_in_clutter_needs_neither_open3d_nor_mujoco_once_packed(tmp_path, monkeypatch):
+def test_training_from_a_pack_needs_no_extra_but_tqdm(tmp_path):
     pytest.importorskip("mujoco", reason="settling scenes needs the physics extra")
     command = ["train", "--out", str(tmp_path), "--threads", "1"]
     assert (
@@ -202,9 +202,10 @@ def test_training_in_clutter_needs_neither_open3d_nor_mujoco_once_packed(tmp_pat
         )
         == 0
     )
-    for module in ("open3d", "mujoco"):
-        monkeypatch.setitem(sys.modules, module, None)
-    assert main([*command, "--steps", "2"]) == 0
+    absent = "h5py matplotlib mujoco open3d PIL pypcd4 rclpy rosbags scipy tensorboard trimesh"
+    bare = f"import sys; sys.modules.update(dict.fromkeys({absent.split()}));"
+    bare += "from pointmac_ros.cli.main import main; sys.exit(main(sys.argv[1:]))"
+    subprocess.run([sys.executable, "-c", bare, *command, "--steps", "2"], check=True)
     assert STATE.read(tmp_path / "state.safetensors")[1]["step"] == 2
 
 
