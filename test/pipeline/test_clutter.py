@@ -19,6 +19,7 @@ from pointmac_ros.training.evaluation.frames import frames_of
 from pointmac_ros.training.evaluation.sets import FrameSet
 from pointmac_ros.training.pack import Pack
 
+SCRIPTS = Path(__file__).parents[2] / "scripts"
 ANTENNA = join([cuboid(0.06, 0.06, 0.05), cuboid(0.006, 0.006, 0.16)])
 # Seen face on, the slab hides how thin it is.
 SLAB, BEHIND = cuboid(0.02, 0.1, 0.08), cuboid(0.1, 0.2, 0.16).moved([-0.061, 0, 0])
@@ -131,10 +132,22 @@ def test_without_tracking_a_shape_gives_way_to_a_known_part(tmp_path):
     assert share_inside(slab.completion, block.completion) == 0
 
 
-def test_the_shipped_uncertainty_is_calibrated_and_the_script_can_scale_it(completer):
+@pytest.fixture(scope="module")
+def cluttered_frames():
     pytest.importorskip("mujoco", reason="settling scenes needs the physics extra")
-    script = runpy.run_path(Path(__file__).parents[2] / "scripts/calibrate_uncertainty.py")
-    scored = FrameSet(frames_of(Pack.make([], 1.0, 24, np.random.default_rng(0)), 100))
+    return frames_of(Pack.make([], 1.0, 24, np.random.default_rng(0)), 100)
+
+
+def test_collision_shapes_hold_the_true_surface_in_clutter(cluttered_frames):
+    scores = runpy.run_path(SCRIPTS / "measure_containment.py")["scores"]
+    inside, volume = np.transpose(list(scores(cluttered_frames, pipeline_with(tracking=False))))
+    assert len(inside) > 80 and inside.mean() > 0.95
+    assert 1 < np.median(volume) < 5
+
+
+def test_the_shipped_uncertainty_is_calibrated_and_can_be_scaled(completer, cluttered_frames):
+    script = runpy.run_path(SCRIPTS / "calibrate_uncertainty.py")
+    scored = FrameSet(cluttered_frames)
     factor = script["needed_factor"](completer, scored)
     assert 0.8 < factor < 1.2
     doubled = Completer(script["scaled"](completer.network, 2), completer.device, completer.limits)
