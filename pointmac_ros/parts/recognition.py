@@ -47,7 +47,7 @@ class Evidence(NamedTuple):
         return self.violations**2 < _MOST_VIOLATING and self.unexplained**2 < _MOST_UNEXPLAINED
 
 
-WEIGHTS = Evidence(-1.19, -2.89, 0.00, -0.31, -2.28, 4.98, 7.26, 2.34)
+WEIGHTS = Evidence(-2.03, -1.54, 0.00, -0.20, -2.15, 4.55, 9.58, 2.14)
 """Of the log odds. `scripts/fit_recognition.py` fits them on simulated scenes with strangers."""
 
 
