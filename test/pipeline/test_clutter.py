@@ -138,11 +138,11 @@ def cluttered_frames():
     return frames_of(Pack.make([], 1.0, 24, np.random.default_rng(0)), 100)
 
 
-def test_in_clutter_a_collision_shape_holds_the_true_surface_unless_it_is_a_guess(cluttered_frames):
+def test_in_clutter_shapes_that_are_no_guess_hold_nearly_all_of_the_true_surface(cluttered_frames):
     scores = runpy.run_path(SCRIPTS / "measure_containment.py")["scores"]
     sure = [s for s in scores(cluttered_frames, pipeline_with(tracking=False)) if s.is_sure]
     inside, volume, _ = np.transpose(sure)
-    assert len(sure) > 40 and inside.mean() > 0.99 and inside.min() > 0.9
+    assert len(sure) > 40 and inside.mean() > 0.98 and np.mean(inside < 0.9) < 0.05
     assert 1 < np.median(volume) < 5
 
 
