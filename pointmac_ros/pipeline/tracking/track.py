@@ -134,7 +134,7 @@ class Track:
             self._shift = np.zeros(3)
             if not self._fused:
                 self._views.add_frame(
-                    _view_of(item.cluster, self._pose.inverse() @ now.pose, now.settings), True
+                    _view_of(item.cluster, self._from_frame(now), now.settings), True
                 )
         else:
             self._resting = None
@@ -184,7 +184,7 @@ class Track:
 
     def refer_to(self, reference: Floats, now: Moment) -> None:
         """Keep a lookalike's surface, given in the frame, as evidence for the steps."""
-        self.reference = (self._pose.inverse() @ now.pose).apply_to_surface(reference)
+        self.reference = self._from_frame(now).apply_to_surface(reference)
         self._retries, self._cut_short = _MOST_RETRIES, False
 
     def adopt(
@@ -231,6 +231,10 @@ class Track:
         """From the object's coordinates."""
         return now.pose.inverse() @ self._pose
 
+    def _from_frame(self, now: Moment) -> Pose:
+        """To the object's coordinates."""
+        return self._pose.inverse() @ now.pose
+
     def reshape(self, item: FrameObject, result: Completion, now: Moment) -> None:
         """Keep what was made of its shape in the frame."""
         assert self.shape
@@ -245,7 +249,7 @@ class Track:
     ) -> None:
         """Keep what the known parts made of its shape."""
         self.reshape(item, result, now)
-        self.part = part and part._replace(pose=self.to_frame(now).inverse().matrix @ part.pose)
+        self.part = part and part._replace(pose=self._from_frame(now).matrix @ part.pose)
         self.is_identified = self.room_changed = True
 
     def part_in_frame(self, now: Moment) -> Part | None:
@@ -270,7 +274,7 @@ class Track:
         if self._resting:
             item.completion = self._resting.completion
             return
-        to_object = self._pose.inverse() @ now.pose
+        to_object = self._from_frame(now)
         if not item.is_answered:
             item.completion = self.shape.answer(
                 cluster.replace(points=_thinned(cluster.points, settings)),
@@ -318,7 +322,7 @@ class Track:
             return False
         if lengths(now.pose.apply(points[0]) - self.centre) > self.size:
             return False
-        if self.shape.fit(points, self._pose.inverse() @ now.pose).cost > _FRAGMENT_COST:
+        if self.shape.fit(points, self._from_frame(now)).cost > _FRAGMENT_COST:
             return False
         first, last = self._fragmented
         self._fragmented = first if self.frames <= last + 1 else self.frames, self.frames
@@ -340,7 +344,7 @@ class Track:
         self._motion = None
 
     def _kept(self, result: Completion, item: FrameObject, view: View, now: Moment) -> KeptShape:
-        local = result.moved(self._pose.inverse() @ now.pose)
+        local = result.moved(self._from_frame(now))
         return KeptShape(local, float(lengths(view.origin)), height_of(result.points, item.cluster))
 
     def _note_place(self, item: FrameObject, pose: Pose) -> None:
