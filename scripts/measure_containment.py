@@ -62,8 +62,9 @@ def summary(found: list[Score]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="+", type=Path)
+    arguments = parser.parse_args()
     pipeline = Pipeline.load(tracking=False)
-    for path in parser.parse_args().sets:
+    for path in arguments.sets:
         frames = (
             read_frames(path) if path.is_dir() else frames_of(Pack.load(path), SIMULATED_OBJECTS)
         )
